@@ -18,7 +18,7 @@ from benchmarks import (
     waits,
 )
 from benchmarks.network import simulated_aws
-from benchmarks.results import Section, Target, targets_table
+from benchmarks.results import Comparison, Section, comparisons_table
 
 PARTS = {
     "records": runtime.records,
@@ -43,24 +43,24 @@ def main(parts: tuple[str, ...], write: bool) -> None:
     """Measure this library beside its peers. With no PART, run them all."""
     if write and parts:
         raise click.UsageError("--write takes every figure from one run, so name no part")
-    targets: list[Target] = []
+    comparisons: list[Comparison] = []
     sections: list[Section] = []
     with simulated_aws():
         for name in parts or PARTS:
             started = time.monotonic()
             for result in PARTS[name]():
-                if isinstance(result, Target):
-                    targets.append(result)
+                if isinstance(result, Comparison):
+                    comparisons.append(result)
                 else:
                     sections.append(result)
                     print(result.markdown, end="\n\n", flush=True)
             print(f"{name} took {time.monotonic() - started:.0f} s\n", file=sys.stderr)
-    if targets:
-        print(targets_table(targets).markdown)
+    if comparisons:
+        print(comparisons_table(comparisons).markdown)
     if write:
         from benchmarks.page import write_page
 
-        write_page(targets, sections)
+        write_page(comparisons, sections)
 
 
 main()

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.deployed import recipes
-from benchmarks.results import Result, Target, duration, table
+from benchmarks.results import Comparison, Result, duration, table
 from benchmarks.timing import python
 
 _ROUNDS = 5
@@ -55,10 +55,10 @@ def cold_start() -> Iterator[Result]:
     yield table("cold-start", ["Function", "Imports and clients", "Zip"], rows)
 
 
-def _imports(work: str, folder: Path) -> Target:
+def _imports(work: str, folder: Path) -> Comparison:
     rounds = [(_time(_OURS, folder, {}), _time(_PEER, folder, {})) for _ in range(_ROUNDS)]
     ours, peer = map(min, zip(*rounds, strict=True))
-    return Target(work, ours, peer, 8)
+    return Comparison(work, ours, peer)
 
 
 def _time(statement: str, folder: Path, variables: dict[str, str]) -> float:

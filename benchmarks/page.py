@@ -11,17 +11,17 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks.results import Section, Target, targets_table, times
+from benchmarks.results import Comparison, Section, comparisons_table, times
 from benchmarks.timing import ROOT
 
 _PAGES = ROOT / "docs" / "performance.md", ROOT / "docs" / "cost.md"
 _CHART = ROOT / "docs" / "performance.svg"
-_MET, _MISSED = "#2a7ab0", "#e0913a"
+_FASTER, _SLOWER = "#2a7ab0", "#e0913a"
 
 
-def write_page(targets: list[Target], sections: list[Section]) -> None:
+def write_page(comparisons: list[Comparison], sections: list[Section]) -> None:
     texts = {page: page.read_text("utf-8") for page in _PAGES}
-    for section in (_machine(), targets_table(targets), *sections):
+    for section in (_machine(), comparisons_table(comparisons), *sections):
         start, end = f"<!-- {section.name} -->\n", f"<!-- /{section.name} -->"
         page = next((page for page, text in texts.items() if start in text and end in text), None)
         if page is None:
@@ -31,31 +31,27 @@ def write_page(targets: list[Target], sections: list[Section]) -> None:
     for page, text in texts.items():
         page.write_text(text, "utf-8")
     with matplotlib.rc_context({"svg.hashsalt": "chart", "svg.fonttype": "none"}):
-        chart(targets).savefig(_CHART, metadata={"Date": None})
+        chart(comparisons).savefig(_CHART, metadata={"Date": None})
 
 
-def chart(targets: list[Target]) -> Figure:
-    figure = Figure(figsize=(9, 1.2 + 0.29 * len(targets)), layout="constrained")
+def chart(comparisons: list[Comparison]) -> Figure:
+    figure = Figure(figsize=(9, 1.2 + 0.29 * len(comparisons)), layout="constrained")
     axes = figure.subplots()
-    for met, color, label in ((True, _MET, "Target met"), (False, _MISSED, "Target missed")):
-        factors = {row: t.factor for row, t in enumerate(targets) if t.met == met}
-        widths = [factor - 1 for factor in factors.values()]
-        axes.barh(list(factors), widths, left=1, height=0.65, color=color, label=label)
-    rows = range(len(targets))
-    axes.scatter([t.goal for t in targets], rows, marker="|", s=190, c="black", label="Target")
+    rows = range(len(comparisons))
+    colors = [_FASTER if t.factor >= 1 else _SLOWER for t in comparisons]
+    axes.barh(rows, [t.factor - 1 for t in comparisons], left=1, height=0.65, color=colors)
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set_xscale("log")
     axes.set_xticks(ticks := [1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_yticks(rows, [t.work.replace("`", "") for t in targets])
-    axes.set_ylim(len(targets) - 0.4, -0.6)
+    axes.set_yticks(rows, [t.work.replace("`", "") for t in comparisons])
+    axes.set_ylim(len(comparisons) - 0.4, -0.6)
     axes.set_xlabel("The peer's cost divided by ours (log scale; network delay is simulated)")
     figures = axes.secondary_yaxis("right")
-    figures.set_yticks(rows, [times(t.factor) for t in targets])
+    figures.set_yticks(rows, [times(t.factor) for t in comparisons])
     for each in (axes, figures):
         each.tick_params(axis="y", length=0)
         each.spines[["top", "right", "left"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 

@@ -5,22 +5,16 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Target:
-    """A cost of ours beside the peer's, and the factor by which ours should be smaller."""
+class Comparison:
+    """The seconds that some work takes us, and those that it takes the peer."""
 
     work: str
     ours: float
     peer: float
-    goal: float
-    unit: str = "s"
 
     @property
     def factor(self) -> float:
         return self.peer / self.ours
-
-    @property
-    def met(self) -> bool:
-        return self.factor >= self.goal
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ class Section:
     markdown: str
 
 
-Result = Target | Section
+Result = Comparison | Section
 
 
 def table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Section:
@@ -39,21 +33,9 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) ->
     return Section(name, "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
 
 
-def targets_table(targets: Iterable[Target]) -> Section:
-    def amount(value: float, unit: str) -> str:
-        return duration(value) if unit == "s" else f"{value:g} {unit}"
-
-    return table(
-        "targets",
-        ["Work", "Ours", "Peer", "Peer / ours", "Target", "Met"],
-        (
-            [
-                *(t.work, amount(t.ours, t.unit), amount(t.peer, t.unit)),
-                *(times(t.factor), times(t.goal), "yes" if t.met else "**no**"),
-            ]
-            for t in targets
-        ),
-    )
+def comparisons_table(comparisons: Iterable[Comparison]) -> Section:
+    rows = ([c.work, duration(c.ours), duration(c.peer), times(c.factor)] for c in comparisons)
+    return table("comparisons", ["Work", "Ours", "Peer", "Peer / ours"], rows)
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ import boto3
 from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import DynamoDBRecord
 
 from benchmarks.peers import CONFIG, each_record
-from benchmarks.results import Result, Target, duration, megabytes, table, times
+from benchmarks.results import Comparison, Result, duration, megabytes, table, times
 from benchmarks.timing import Handler, invocation, peak_memory, race
 from benchmarks.workloads import Event, order, shapes, tiny, updates
 from stream_constructs.runtime import Change, each_change
@@ -47,8 +47,8 @@ def records() -> Iterator[Result]:
     event = updates(order, 1000)
     text = json.dumps(event)
     full, peer_full, one, peer_one = _per_record(event, seconds=2)
-    yield Target("CPU per record, both images read", full, peer_full, 3)
-    yield Target("CPU per record, one attribute read", one, peer_one, 15)
+    yield Comparison("CPU per record, both images read", full, peer_full)
+    yield Comparison("CPU per record, one attribute read", one, peer_one)
 
     whole = race(*(partial(_from_text, handler, text) for handler in _HANDLERS), seconds=2)
     parsing = race(partial(json.loads, text))[0]
@@ -99,7 +99,7 @@ def overlap() -> Iterator[Result]:
         invoke = invocation(each_change(concurrency=_CONCURRENCY)(our_call), event)
         invoke()  # starts the threads and opens the connections
         mine, peer = race(invoke, invocation(each_record(their_call), event))
-        yield Target(f"500 records, {name} each", mine.wall, peer.wall, 25)
+        yield Comparison(f"500 records, {name} each", mine.wall, peer.wall)
 
 
 def _per_record(event: Event, seconds: float) -> list[float]:

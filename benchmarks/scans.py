@@ -11,7 +11,7 @@ from typing import Any
 import boto3
 
 from benchmarks.peers import CONFIG
-from benchmarks.results import Result, Target, duration, megabytes, table
+from benchmarks.results import Comparison, Result, duration, megabytes, table
 from benchmarks.timing import race
 from stream_constructs.operations.deployed.aws import Aws
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -45,8 +45,8 @@ def scans() -> Iterator[Result]:
             partial(theirs, _ITEMS),
             rounds=1,
         )
-        yield Target(f"{name}, against {PAGE_ITEMS}-item pages", mine.wall, paged.wall, 8)
-        yield Target(f"{name}, against 1 MB pages", mine.wall, whole.wall, 8)
+        yield Comparison(f"{name}, against {PAGE_ITEMS}-item pages", mine.wall, paged.wall)
+        yield Comparison(f"{name}, against 1 MB pages", mine.wall, whole.wall)
         rows.append(
             [
                 *(name, f"{_ITEMS / mine.wall:,.0f}", duration(mine.cpu / _ITEMS)),

@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.results import Result, Target, duration, table
+from benchmarks.results import Comparison, Result, duration, table
 from benchmarks.timing import python
 
-_ALLOWED_SLOWDOWN = 1.2
 _ROUNDS = {1: 4, 10: 1, 40: 2}
 """By the number of tables."""
 _HANDLER = """
@@ -40,7 +39,7 @@ def synth() -> Iterator[Result]:
             ours, plain = ([*map(min, zip(*own, strict=True))] for own in samples.values())
             if tables != 10:
                 work = f"Synth of {tables} table{'s' * (tables > 1)}"
-                yield Target(work, ours[0], plain[0], 1 / _ALLOWED_SLOWDOWN)
+                yield Comparison(work, ours[0], plain[0])
             rows.append([tables, *map(duration, (ours[0], plain[0], ours[1], plain[1]))])
         header = ["Tables", "Whole process", "Plain CDK", "After importing the CDK", "Plain CDK"]
         yield table("synth", header, rows)

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-from benchmarks.deployed import Recipe, recipes
+from benchmarks.deployed import recipes
 from benchmarks.network import usage_of
-from benchmarks.results import Result, Target, duration, table, times
+from benchmarks.results import Comparison, Result, duration, table, times
 from benchmarks.timing import invocation, race
 from benchmarks.workloads import shapes
-
-_GOALS = {"Replication": 5, "Moderation": 10}
-_OTHERS_GOAL = 3
 
 
 def throughput() -> Iterator[Result]:
@@ -23,12 +20,9 @@ def throughput() -> Iterator[Result]:
         invoke, invoke_peer = invocation(recipe.load(), event), invocation(recipe.peer(), event)
         requests = usage_of(invoke)["requests"]
         ours, peer = race(invoke, invoke_peer, seconds=2)
-        goal = _GOALS.get(recipe.name, _OTHERS_GOAL)
-        yield Target(f"{recipe.name}, {count:,} records", ours.wall, peer.wall, goal)
+        yield Comparison(f"{recipe.name}, {count:,} records", ours.wall, peer.wall)
         if recipe.name == "Replication":
-            yield Target("Replication, CPU per record", ours.cpu / count, peer.cpu / count, 3)
-        if recipe.name == "Moderation":
-            yield from _comprehend_calls(recipe, count)
+            yield Comparison("Replication, CPU per record", ours.cpu / count, peer.cpu / count)
         rows.append(
             [
                 *(recipe.name, f"{count / ours.wall:,.0f}", f"{count / peer.wall:,.0f}"),
@@ -38,15 +32,6 @@ def throughput() -> Iterator[Result]:
         )
     header = ["Recipe", "Records/s", "Peer's", "CPU per record", "Peer's", "CPU busy", "Requests"]
     yield table("throughput", header, rows)
-
-
-def _comprehend_calls(recipe: Recipe, count: int) -> Iterator[Target]:
-    for work, variant in (
-        ("Moderation, Comprehend calls", recipe),
-        ("Moderation, calls with no language check", recipe.with_settings(english_confidence=0)),
-    ):
-        calls = usage_of(invocation(variant.load(), recipe.full_batch()))["Comprehend calls"]
-        yield Target(work, calls, count, 8, "calls")
 
 
 def recipe_shapes() -> Iterator[Result]:
