@@ -3,13 +3,15 @@
 import contextlib
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from math import ceil
 
 from benchmarks.deployed import Recipe, recipes
-from benchmarks.network import usage_of
 from benchmarks.results import Result, table
-from benchmarks.timing import Time, invocation, race
+from benchmarks.steady import Shard
+from benchmarks.timing import Time, race
 from stream_constructs.protocol.prices import Prices
 
 PRICES = Prices()
@@ -36,6 +38,8 @@ def bill() -> Iterator[Result]:
     """Each recipe's bill for a million changes."""
     rows = []
     for recipe in recipes().values():
+        if recipe.package == "relay":
+            continue  # its bill is mostly for the hours of its stream
         units, on_lambda = _per_change(recipe, recipe.function.batch_size)
         units_alone, on_lambda_alone = _per_change(recipe, 1)
         if _BY_THE_TEXT in units:  # batching does not alter it, and the larger sample is fairer
@@ -50,24 +54,22 @@ def bill() -> Iterator[Result]:
 
 def _per_change(recipe: Recipe, batch_size: int) -> tuple[dict[str, float], float]:
     """Return the billed units of other services, and the cost of Lambda."""
-    records = recipe.workload(max(batch_size, _LEAST_SAMPLE))["Records"]
-    starts = range(0, len(records), batch_size)
-    events = [json.dumps({"Records": records[start : start + batch_size]}) for start in starts]
-    handler, count = recipe.load(), len(records)
-
-    def deliver() -> None:
-        for text in events:
-            invocation(handler, json.loads(text))()
-
-    with contextlib.redirect_stdout(io.StringIO()) as log:
-        usage: dict[str, float] = dict(usage_of(deliver))
-        usage["log KB"] = len(log.getvalue()) / 1024
-        (time,) = race(deliver, seconds=0.2, rounds=1)
-    memory = recipe.function.memory
-    seconds = ceil(duration_on_lambda(time, memory) / len(events) * 1000) / 1000
+    sample = recipe.workload(max(batch_size, _LEAST_SAMPLE))["Records"]
+    handler, count = recipe.load(), len(sample)
+    usage: Counter[str] = Counter()
+    seconds = 0.0
+    for start in range(0, count, batch_size):
+        with contextlib.redirect_stdout(io.StringIO()) as log:
+            shard = Shard(handler, {"Records": sample[start : start + batch_size]})
+            usage.update(shard.usage())
+            usage["log KB"] += len(log.getvalue()) / 1024 / 2  # of the first batch, and this one
+            text = json.dumps(shard.event)
+            time, parsing = race(shard, partial(json.loads, text), seconds=0)
+        whole = Time(time.wall + parsing.wall, time.cpu + parsing.cpu)
+        seconds += ceil(duration_on_lambda(whole, recipe.function.memory) * 1000) / 1000
     units = {unit: usage[unit] / count for unit in _UNIT_PRICES if usage.get(unit)}
-    running = seconds * memory / 1024 * PRICES.lambda_gb_second
-    return units, (PRICES.lambda_invocation + running) / batch_size
+    running = seconds / count * recipe.function.memory / 1024 * PRICES.lambda_gb_second
+    return units, PRICES.lambda_invocation / batch_size + running
 
 
 def _price(units: dict[str, float]) -> float:

@@ -17,8 +17,9 @@ from unittest import mock
 from benchmarks import peers
 from benchmarks.network import endpoint
 from benchmarks.timing import Handler, python
-from benchmarks.workloads import Event, inserts, order, post, updates
+from benchmarks.workloads import Event, inserts, order, post, post_shapes, shapes, updates
 from stream_constructs.protocol.mirror import TableMirror
+from stream_constructs.protocol.relay import RelaySettings
 from stream_constructs.protocol.settings import VARIABLE, Settings
 from stream_constructs.recipes.aggregates.settings import AggregatesSettings
 from stream_constructs.recipes.change_log.settings import ChangeLogSettings
@@ -29,10 +30,12 @@ from stream_constructs.recipes.search_index.settings import SearchIndexSettings
 from stream_constructs.recipes.warehouse.settings import ExtractSettings
 from stream_constructs.runtime.entry import HANDLER_VARIABLE
 
-_EXAMPLES = "ChangeLog,Moderation,Replication,FanOut,Aggregates,Search,Warehouse"
+_EXAMPLES = "ChangeLog,Moderation,Replication,FanOut,Aggregates,Search,Warehouse,SingleTable"
 _TOPIC = "arn:aws:sns:us-east-1:000000000000:orders"
 _BUS = "arn:aws:events:us-east-1:000000000000:event-bus/orders"
 _DOMAIN = "arn:aws:es:us-east-1:000000000000:domain/orders"
+_STREAM = "arn:aws:kinesis:us-east-1:000000000000:stream/relay"
+_ORDERS_IN_AN_EVENT = 3_000  # about what fits in Lambda's 6 MB
 _COLUMNS = ["region", "total", "status", "address", "lines", "tree", "part0"]
 
 
@@ -49,8 +52,10 @@ class Recipe:
     name: str
     package: str
     settings: Settings
-    peer: Callable[[], Handler] | None = None
+    peer: Callable[[int], Handler] | None = None
+    """Given a number of threads."""
     workload: Callable[[int], Event] = partial(updates, order)  # noqa: RUF009
+    shapes: Callable[[], dict[str, Event]] = shapes
 
     @property
     def module(self) -> str:
@@ -65,7 +70,7 @@ class Recipe:
         return {VARIABLE: json.dumps(dataclasses.asdict(self.settings))}
 
     def full_batch(self) -> Event:
-        return self.workload(self.function.batch_size)
+        return self.workload(min(self.function.batch_size, _ORDERS_IN_AN_EVENT))
 
     def with_settings(self, **changes: Any) -> "Recipe":
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **changes))
@@ -101,6 +106,7 @@ def recipes() -> dict[str, Recipe]:
             ),
             peers.moderation,
             partial(inserts, post),
+            post_shapes,
         ),
         Recipe(
             "FanOut to SNS",
@@ -127,6 +133,7 @@ def recipes() -> dict[str, Recipe]:
             partial(peers.warehouse, _COLUMNS),
         ),
         Recipe("Aggregates", "aggregates", totals, peers.aggregates),
+        Recipe("Relay", "relay", RelaySettings(stream_arn=_STREAM), partial(peers.relay, _STREAM)),
     ]
     return {recipe.name: recipe for recipe in every}
 
@@ -150,7 +157,10 @@ def _functions() -> dict[str, Function]:
             if "StartingPosition" in resource.get("Properties", {}):  # a mapping of a stream
                 mapping = resource["Properties"]
                 function = resources[mapping["FunctionName"]["Ref"]]["Properties"]
-                functions[function["Environment"]["Variables"][HANDLER_VARIABLE]] = Function(
+                handler = function["Environment"]["Variables"][HANDLER_VARIABLE]
+                if "SingleTable" in path.name and ".relay." not in handler:
+                    continue  # a recipe behind a relay has other defaults
+                functions[handler] = Function(
                     _assembly() / f"asset.{Path(function['Code']['S3Key']).stem}",
                     function["MemorySize"],
                     mapping["BatchSize"],

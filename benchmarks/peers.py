@@ -1,15 +1,23 @@
-"""The handlers that a careful user would write with Powertools and boto3.
+"""The best handlers that a careful engineer would write with Powertools and boto3.
 
-Each makes its clients once, turns off botocore's parameter validation as ours do, fills its
-requests to the API's limit, and checks the response for rejected entries.
+Each is given the size of its thread pool, makes its clients once, turns off parameter validation,
+fills its requests, and skips the changes that a later one makes needless. If anything fails it
+raises, and Lambda repeats the batch, which does no harm.
+
+Unlike the recipes, they know their table: its one string key, and that it has no binary values and
+no number too long for a float. So they use Powertools only where they need decoded values.
 """
 
-import hashlib
 import json
+import random
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
+from functools import partial
+from itertools import chain, islice, zip_longest
+from math import ceil
 from typing import Any
 
 import boto3
@@ -19,10 +27,7 @@ from aws_lambda_powertools.utilities.batch import (
     EventType,
     process_partial_response,
 )
-from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import (
-    DynamoDBRecord,
-    DynamoDBStreamEvent,
-)
+from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import DynamoDBRecord
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
@@ -32,14 +37,40 @@ from benchmarks.timing import Handler
 from benchmarks.workloads import Event
 from stream_constructs.runtime.bulk import pack
 
+Record = dict[str, Any]
+
 CONFIG = Config(parameter_validation=False, tcp_keepalive=True)
+TOTALS, CONTRIBUTIONS = "peer-totals", "peer-contributions"
 
 
-def _plain(value: object) -> object:
-    return float(value) if isinstance(value, Decimal) else sorted(value)  # type: ignore[call-overload]
+def _plain(value: Any) -> object:
+    return float(value) if isinstance(value, Decimal) else sorted(value)
 
 
-_to_json = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+_to_json = json.JSONEncoder(separators=(",", ":"), default=_plain, check_circular=False).encode
+
+
+def client(service: str, threads: int) -> Any:
+    return boto3.client(service, config=CONFIG.merge(Config(max_pool_connections=threads)))
+
+
+class _Pool:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._executor = ThreadPoolExecutor(threads)
+
+    def map(self, work: Callable[[Any], Any], jobs: Iterable[Any]) -> list[Any]:
+        first = list(islice(jobs := iter(jobs), 2))
+        jobs = chain(first, jobs)
+        if len(first) == 1 or self._threads == 1:
+            return list(map(work, jobs))
+        futures = [self._executor.submit(work, job) for job in jobs]
+        wait(futures)  # all, so that no write outlives a failed invocation
+        return [future.result() for future in futures]
+
+    def share(self, work: Callable[[Any], Any], entries: Sequence[Any]) -> None:
+        """Give each thread a part, for an API that might take all the entries in one request."""
+        self.map(work, _chunks(entries, ceil(len(entries) / self._threads)))
 
 
 def each_record(function: Callable[[DynamoDBRecord], object]) -> Handler:
@@ -47,43 +78,89 @@ def each_record(function: Callable[[DynamoDBRecord], object]) -> Handler:
     return lambda event, context: process_partial_response(event, function, processor, context)
 
 
-def replication() -> Handler:
-    table = boto3.resource("dynamodb", config=CONFIG).Table("copy")
-    processor = BatchProcessor(EventType.DynamoDBStreams)
+def each_record_pooled(function: Callable[[DynamoDBRecord], object], threads: int) -> Handler:
+    """Powertools' own async processor would not keep an item's changes in order."""
+    pool = _Pool(threads)
 
-    def handler(event: Event, context: Any) -> Any:
-        def copy(record: DynamoDBRecord) -> None:
-            writer.put_item(Item=record.dynamodb.new_image)
+    def one_item(records: list[Record]) -> None:
+        for record in records:
+            function(DynamoDBRecord(record))
 
-        with table.batch_writer(overwrite_by_pkeys=["pk"]) as writer:
-            return process_partial_response(event, copy, processor, context)
+    def handler(event: Event, _: Any) -> None:
+        pool.map(one_item, _by_item(event))
 
     return handler
 
 
-def moderation() -> Handler:
-    comprehend = boto3.client("comprehend", config=CONFIG)
-    table = boto3.resource("dynamodb", config=CONFIG).Table("posts")
+def replication(threads: int) -> Handler:
+    dynamodb, pool = client("dynamodb", threads), _Pool(threads)
 
-    def moderate(record: DynamoDBRecord) -> None:
-        body = record.dynamodb.new_image["body"]
-        (result,) = comprehend.detect_toxic_content(
-            TextSegments=[{"Text": body}], LanguageCode="en"
-        )["ResultList"]
-        table.update_item(
-            Key=record.dynamodb.keys,
-            UpdateExpression="SET verdict = :verdict",
-            ConditionExpression="body = :body",
-            ExpressionAttributeValues={":verdict": result["Toxicity"] < 0.5, ":body": body},
-        )
+    def write(changes: list[Record]) -> None:
+        requests = [
+            {"PutRequest": {"Item": data["NewImage"]}}
+            if "NewImage" in data
+            else {"DeleteRequest": {"Key": data["Keys"]}}
+            for data in changes
+        ]
+        _check(dynamodb.batch_write_item(RequestItems={"peer-copy": requests})["UnprocessedItems"])
 
-    return each_record(moderate)
+    def handler(event: Event, _: Any) -> None:
+        pool.map(write, _chunks(_newest(event), 25))
+
+    return handler
 
 
-def fan_out_to_topic(arn: str) -> Handler:
-    sns, limit = boto3.client("sns", config=CONFIG), 250 * 1024
+def moderation(threads: int) -> Handler:
+    """It checks no language, and keeps no record of findings or of people's decisions."""
+    comprehend, dynamodb = client("comprehend", threads), client("dynamodb", threads)
+    pool = _Pool(threads)
 
-    def entry(index: int, record: DynamoDBRecord) -> dict[str, Any]:
+    def score(texts: list[str]) -> Iterator[tuple[str, float]]:
+        segments = [{"Text": text} for text in texts]
+        results = comprehend.detect_toxic_content(TextSegments=segments, LanguageCode="en")
+        return zip(texts, (each["Toxicity"] for each in results["ResultList"]), strict=True)
+
+    def rule(scores: dict[str, float], data: Record) -> None:
+        body = data["NewImage"]["body"]
+        approved = all(scores[piece] < 0.5 for piece in _chunks(body["S"], 1000))
+        try:
+            dynamodb.update_item(
+                TableName="posts",
+                Key=data["Keys"],
+                UpdateExpression="SET approved = :approved",
+                ConditionExpression="body = :body",
+                ExpressionAttributeValues={":approved": {"BOOL": approved}, ":body": body},
+            )
+        except dynamodb.exceptions.ConditionalCheckFailedException:
+            return  # the edit is on the stream
+
+    def handler(event: Event, _: Any) -> None:
+        edited = {
+            _key(record)
+            for record in event["Records"]
+            if _body(record["dynamodb"], "OldImage") != _body(record["dynamodb"], "NewImage")
+        }
+        posts = [
+            data
+            for data in _newest(event)
+            if data["Keys"]["pk"]["S"] in edited and _body(data, "NewImage")
+        ]
+        pieces = {piece for data in posts for piece in _chunks(_body(data, "NewImage"), 1000)}
+        scored = pool.map(score, _chunks(list(pieces), 10))
+        pool.map(partial(rule, dict(pair for some in scored for pair in some)), posts)
+
+    return handler
+
+
+def _body(data: Record, image: str) -> str:
+    return data.get(image, {}).get("body", {}).get("S", "")
+
+
+def fan_out_to_topic(arn: str, threads: int) -> Handler:
+    """A standard topic keeps no order, so neither side waits to keep one."""
+    sns, pool, limit = client("sns", threads), _Pool(threads), 250 * 1024
+
+    def entry(index: int, record: Record) -> dict[str, Any]:
         message, text = _message(record, limit)
         attributes = {
             name: {"DataType": "String", "StringValue": str(message[name])}
@@ -93,42 +170,47 @@ def fan_out_to_topic(arn: str) -> Handler:
         attributes["changed"] = changed
         return {"Id": str(index), "Message": text, "MessageAttributes": attributes}
 
-    def handler(event: Event, _: Any) -> None:
-        entries = (entry(*each) for each in enumerate(DynamoDBStreamEvent(event).records))
+    def publish(records: list[Record]) -> None:
+        entries = (entry(*each) for each in enumerate(records))
         for some in pack(entries, 10, limit, lambda entry: len(entry["Message"])):
             _check(sns.publish_batch(TopicArn=arn, PublishBatchRequestEntries=some)["Failed"])
 
+    def handler(event: Event, _: Any) -> None:
+        pool.map(publish, _chunks(event["Records"], 10))
+
     return handler
 
 
-def fan_out_to_bus(arn: str) -> Handler:
-    events, limit = boto3.client("events", config=CONFIG), 990_000
+def fan_out_to_bus(arn: str, threads: int) -> Handler:
+    events, pool, limit = client("events", threads), _Pool(threads), 990_000
     envelope = {"EventBusName": arn, "Source": "orders", "DetailType": "Item Changed"}
 
+    def put(details: list[str]) -> None:
+        entries = [envelope | {"Detail": detail} for detail in details]
+        _check(events.put_events(Entries=entries)["FailedEntryCount"])
+
     def handler(event: Event, _: Any) -> None:
-        details = (_message(record, limit)[1] for record in DynamoDBStreamEvent(event).records)
-        for some in pack(details, 10, limit, len):
-            entries = [envelope | {"Detail": detail} for detail in some]
-            _check(events.put_events(Entries=entries)["FailedEntryCount"])
+        details = (_message(record, limit)[1] for record in event["Records"])
+        pool.map(put, pack(details, 10, limit, len))
 
     return handler
 
 
-def _message(record: DynamoDBRecord, limit: int) -> tuple[dict[str, Any], str]:
-    data = record.dynamodb
+def _message(record: Record, limit: int) -> tuple[dict[str, Any], str]:
+    raw, data = record["dynamodb"], DynamoDBRecord(record).dynamodb
     old, new = data.old_image, data.new_image
     message = {
-        "id": record.event_id,
-        "kind": record.event_name.name,
+        "id": record["eventID"],
+        "kind": record["eventName"],
         "table": "orders",
         "origin": "live",
-        "keys": data.keys,
+        "keys": {"pk": _key(record)},
         "old": old,
         "new": new,
         "changed": sorted(name for name in old | new if old.get(name) != new.get(name)),
-        "sequence_number": data.sequence_number,
-        "created_at": data.approximate_creation_date_time,
-        "expired": bool(record.user_identity),
+        "sequence_number": raw["SequenceNumber"],
+        "created_at": raw["ApproximateCreationDateTime"],
+        "expired": "userIdentity" in record,
         "truncated": False,
     }
     if len(text := _to_json(message)) > limit:
@@ -137,89 +219,172 @@ def _message(record: DynamoDBRecord, limit: int) -> tuple[dict[str, Any], str]:
     return message, text
 
 
-def search_index() -> Handler:
+def relay(arn: str, threads: int) -> Handler:
+    """`PutRecords` keeps no order, so a request holds at most one change to an item."""
+    kinesis, pool = client("kinesis", threads), _Pool(threads)
+
+    def copy(items: list[list[Record]]) -> None:
+        for wave in zip_longest(*items):
+            entries = (
+                {"Data": _to_json(record).encode(), "PartitionKey": _key(record)}
+                for record in wave
+                if record
+            )
+            for some in pack(entries, 500, 9 * 2**20, lambda entry: len(entry["Data"])):
+                _check(kinesis.put_records(StreamARN=arn, Records=some)["FailedRecordCount"])
+
+    return lambda event, _: pool.share(copy, _by_item(event))
+
+
+def search_index(threads: int) -> Handler:
     signer = SigV4Auth(boto3.Session().get_credentials(), "es", "us-east-1")
-    http = urllib3.PoolManager()
-    url = f"{endpoint()}/orders/_bulk"
+    http, pool = urllib3.PoolManager(maxsize=threads), _Pool(threads)
+    url = f"{endpoint()}/orders/_bulk?filter_path=errors%2Citems.%2A.error"
 
-    def lines(key: str, record: dict[str, Any]) -> str:
-        action = {"index": {"_id": key, "version": time.time_ns(), "version_type": "external"}}
-        return f"{_to_json(action)}\n{_to_json(DynamoDBRecord(record).dynamodb.new_image)}\n"
+    def lines(version: str, data: Record) -> str:
+        action = f'{{"_id":{_to_json(data["Keys"]["pk"]["S"])},{version}}}'
+        if "NewImage" not in data:
+            return f'{{"delete":{action}}}\n'
+        item = DynamoDBRecord({"dynamodb": data}).dynamodb.new_image
+        return f'{{"index":{action}}}\n{_to_json(item)}\n'
 
-    def handler(event: Event, _: Any) -> None:
-        entries = (lines(*each) for each in _newest(event).items())
-        for some in pack(entries, 10_000, 5 * 2**20, len):
+    def write(changes: list[Record]) -> None:
+        version = f'"version":{time.time_ns()},"version_type":"external"'
+        for some in pack((lines(version, data) for data in changes), 10_000, 5 * 2**20, len):
             body = "".join(some).encode()
             request = AWSRequest("POST", url, {"Content-Type": "application/x-ndjson"}, body)
             signer.add_auth(request)
             response = http.request("POST", url, body=body, headers=dict(request.headers))
             _check(response.json()["errors"])
 
-    return handler
+    return lambda event, _: pool.share(write, _newest(event))
 
 
-def warehouse(attributes: Iterable[str]) -> Handler:
-    firehose = boto3.client("firehose", config=CONFIG)
+def warehouse(attributes: Iterable[str], threads: int) -> Handler:
+    """It puts many lines in a record, since Firehose bills each record as at least 5 KB."""
+    firehose, pool = client("firehose", threads), _Pool(threads)
 
-    def line(record: dict[str, Any]) -> bytes:
-        data = record["dynamodb"]
-        item = {name: data["NewImage"][name] for name in attributes if name in data["NewImage"]}
+    def line(data: Record) -> str:
+        image = data.get("NewImage")
+        item = image and {name: image[name] for name in attributes if name in image}
         row = [data["ApproximateCreationDateTime"], data["SequenceNumber"], data["Keys"], item]
-        return f"{_to_json(row)}\n".encode()
+        return f"{_to_json(row)}\n"
 
-    def handler(event: Event, _: Any) -> None:
-        for some in pack(map(line, _newest(event).values()), 500, 4 * 2**20, len):
-            records = [{"Data": data} for data in some]
+    def put(changes: list[Record]) -> None:
+        joined = map("".join, pack(map(line, changes), 10_000, 1000 * 1024, len))
+        for some in pack(joined, 500, 4 * 2**20, len):
+            records = [{"Data": text.encode()} for text in some]
             response = firehose.put_record_batch(DeliveryStreamName="orders", Records=records)
             _check(response["FailedPutCount"])
 
-    return handler
+    return lambda event, _: pool.share(put, _newest(event))
 
 
-def aggregates() -> Handler:
-    """Exact under replays, as ours is. It adds to the totals without reading them."""
-    dynamodb = boto3.client("dynamodb", config=CONFIG)
+def aggregates(threads: int) -> Handler:
+    """It swaps what each item last added, and adds the difference to totals that it never reads.
 
-    def transact(items: dict[str, dict[str, Any]]) -> None:
-        keys = {key: {"item": {"S": hashlib.sha256(key.encode()).hexdigest()}} for key in items}
-        wanted = {"contributions": {"Keys": list(keys.values()), "ConsistentRead": True}}
-        response = dynamodb.batch_get_item(RequestItems=wanted)
-        _check(response["UnprocessedKeys"] or response["Responses"]["contributions"])
-        actions: list[dict[str, Any]] = []
-        counts: Counter[str] = Counter()
-        sums: defaultdict[str, Decimal] = defaultdict(Decimal)
-        for key, item in items.items():
-            counts[item["region"]["S"]] += 1
-            sums[item["region"]["S"]] += Decimal(item["total"]["N"])
-            put = {
-                "TableName": "contributions",
-                "Item": keys[key] | {"region": item["region"], "total": item["total"]},
-                "ConditionExpression": "attribute_not_exists(total)",
-            }
-            actions.append({"Put": put})
-        for region, count in counts.items():
-            values = {":count": {"N": str(count)}, ":sum": {"N": str(sums[region])}}
-            update = {
-                "TableName": "totals",
-                "Key": {"region": {"S": region}},
-                "UpdateExpression": "ADD orders :count, takings :sum",
-                "ExpressionAttributeValues": values,
-            }
-            actions.append({"Update": update})
-        dynamodb.transact_write_items(TransactItems=actions)
+    So a repeat adds nothing. A group's items stay on one thread, whose transactions would otherwise
+    cancel each other. It keeps empty groups, and its sums stop at 38 digits.
+    """
+    dynamodb, pool = client("dynamodb", threads), _Pool(threads)
+
+    def read(changes: list[Record]) -> dict[str, Record]:
+        wanted = {"Keys": [data["Keys"] for data in changes], "ConsistentRead": True}
+        response = dynamodb.batch_get_item(RequestItems={CONTRIBUTIONS: wanted})
+        _check(response["UnprocessedKeys"])
+        return {row["pk"]["S"]: row for row in response["Responses"][CONTRIBUTIONS]}
+
+    def apply(stored: dict[str, Record], lane: list[Record]) -> None:
+        while lane:
+            for attempt in range(10):
+                actions, taken = _transaction(lane, stored)
+                try:
+                    if actions:
+                        dynamodb.transact_write_items(TransactItems=actions)
+                    break
+                except dynamodb.exceptions.TransactionCanceledException:
+                    time.sleep(random.uniform(0, 0.02 * 2**attempt))
+                    stored = stored | dict.fromkeys(data["Keys"]["pk"]["S"] for data in lane[:100])
+                    stored |= read(lane[:100])
+            else:
+                raise RuntimeError("other writers keep cancelling the transaction")
+            lane = lane[taken:]
 
     def handler(event: Event, _: Any) -> None:
-        items = [(key, record["dynamodb"]["NewImage"]) for key, record in _newest(event).items()]
-        for some in pack(items, 80, 80, lambda _: 1):  # which leaves room for every group
-            transact(dict(some))
+        changes, stored = _newest(event), {}
+        for rows in pool.map(read, _chunks(changes, 100)):
+            stored |= rows
+        groups = defaultdict(list)
+        for data in changes:
+            groups[(data.get("NewImage") or data["OldImage"])["region"]["S"]].append(data)
+        lanes = defaultdict(list)
+        for number, group in enumerate(groups.values()):
+            lanes[number % threads] += group
+        pool.map(partial(apply, stored), lanes.values())
 
     return handler
 
 
-def _newest(event: Event) -> dict[str, dict[str, Any]]:
-    return {record["dynamodb"]["Keys"]["pk"]["S"]: record for record in event["Records"]}
+def _transaction(changes: list[Record], stored: dict[str, Record]) -> tuple[list[Record], int]:
+    """Return the actions for as many of the changes as fit, and how many that is."""
+    actions: list[Record] = []
+    deltas: defaultdict[str, list[Any]] = defaultdict(lambda: [0, Decimal(0)])
+    taken = 0
+    for data in changes:
+        if len(actions) + len(deltas) > 97:  # one more may need its own action and two groups'
+            break
+        taken += 1
+        old, image = stored.get(data["Keys"]["pk"]["S"]), data.get("NewImage")
+        new = image and {name: image[name] for name in ("pk", "region", "total")}
+        if old == new:
+            continue
+        for row, sign in (old, -1), (new, 1):
+            if row:
+                delta = deltas[row["region"]["S"]]
+                delta[0] += sign
+                delta[1] += sign * Decimal(row["total"]["N"])
+        swap = {"TableName": CONTRIBUTIONS, "ConditionExpression": "attribute_not_exists(pk)"}
+        if old:
+            swap |= {
+                "ConditionExpression": "#r = :r AND #t = :t",
+                "ExpressionAttributeNames": {"#r": "region", "#t": "total"},
+                "ExpressionAttributeValues": {":r": old["region"], ":t": old["total"]},
+            }
+        actions.append(
+            {"Put": swap | {"Item": new}} if new else {"Delete": swap | {"Key": data["Keys"]}}
+        )
+    for region, (count, total) in deltas.items():
+        update = {
+            "TableName": TOTALS,
+            "Key": {"pk": {"S": region}},
+            "UpdateExpression": "ADD orders :count, takings :sum",
+            "ExpressionAttributeValues": {":count": {"N": str(count)}, ":sum": {"N": str(total)}},
+        }
+        actions.append({"Update": update})
+    return actions, taken
+
+
+def _key(record: Record) -> str:
+    return record["dynamodb"]["Keys"]["pk"]["S"]
+
+
+def _by_item(event: Event) -> list[list[Record]]:
+    items = defaultdict(list)
+    for record in event["Records"]:
+        items[_key(record)].append(record)
+    return list(items.values())
+
+
+def _newest(event: Event) -> list[Record]:
+    """Return the `dynamodb` part of each item's last record."""
+    changes = (record["dynamodb"] for record in event["Records"])
+    return list({data["Keys"]["pk"]["S"]: data for data in changes}.values())
+
+
+def _chunks(entries: Sequence[Any], size: int) -> list[Any]:
+    return [entries[start : start + size] for start in range(0, len(entries), size)]
 
 
 def _check(failures: object) -> None:
     if failures:
-        raise RuntimeError(f"the simulated service refused entries: {failures}")
+        raise RuntimeError(f"the service refused entries: {failures}")

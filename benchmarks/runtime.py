@@ -2,20 +2,17 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
-import boto3
 from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import DynamoDBRecord
 
-from benchmarks.peers import CONFIG, each_record
+from benchmarks.peers import client, each_record, each_record_pooled
 from benchmarks.results import Comparison, Result, duration, megabytes, table, times
+from benchmarks.steady import fastest
 from benchmarks.timing import Handler, invocation, peak_memory, race
 from benchmarks.workloads import Event, order, shapes, tiny, updates
 from stream_constructs.runtime import Change, each_change
-from stream_constructs.sdk import sink_client
-
-_CONCURRENCY = 32
 
 
 @each_change
@@ -86,20 +83,23 @@ def records() -> Iterator[Result]:
 def overlap() -> Iterator[Result]:
     """A 10 ms call for each record, with each item's order kept."""
     event = updates(order, 500, items=250)
-    ours = sink_client("dynamodb", connections=_CONCURRENCY)
-    theirs = boto3.client("dynamodb", config=CONFIG)
-    calls = {
-        "a 10 ms wait": (lambda _: time.sleep(0.01), lambda record: time.sleep(0.01)),
-        "a 10 ms `PutItem`": (
-            lambda change: ours.put_item(TableName="seen", Item=change.keys.raw),
-            lambda record: theirs.put_item(TableName="seen", Item=record["dynamodb"]["Keys"]),
-        ),
-    }
-    for name, (our_call, their_call) in calls.items():
-        invoke = invocation(each_change(concurrency=_CONCURRENCY)(our_call), event)
-        invoke()  # starts the threads and opens the connections
-        mine, peer = race(invoke, invocation(each_record(their_call), event))
-        yield Comparison(f"500 records, {name} each", mine.wall, peer.wall)
+
+    def wait(_: int) -> Callable[[object], None]:
+        return lambda _: time.sleep(0.01)
+
+    def our_put(threads: int) -> Callable[[Change], object]:
+        dynamodb = client("dynamodb", threads)
+        return lambda change: dynamodb.put_item(TableName="seen", Item=change.keys.raw)
+
+    def their_put(threads: int) -> Callable[[DynamoDBRecord], object]:
+        dynamodb = client("dynamodb", threads)
+        return lambda record: dynamodb.put_item(TableName="seen", Item=record["dynamodb"]["Keys"])
+
+    for name, our_call, their_call in ("wait", wait, wait), ("boto3 `PutItem`", our_put, their_put):
+        ours, _ = fastest(lambda n, call=our_call: each_change(concurrency=n)(call(n)), event)
+        theirs, _ = fastest(lambda n, call=their_call: each_record_pooled(call(n), n), event)
+        mine, peer = race(ours, theirs)
+        yield Comparison(f"A 10 ms {name} for each of 500 records", mine.wall, peer.wall)
 
 
 def _per_record(event: Event, seconds: float) -> list[float]:

@@ -1,10 +1,11 @@
 """What the simulated AWS answers, and what the real one would bill.
 
-It accepts every write, and stores only the operations' checkpoints. A table called `orders-N` holds
-N orders, `posts` holds every post, and any other is empty.
+Other than DynamoDB's items, it stores only the operations' checkpoints. A table called `orders-N`
+holds N orders, which are made as they are read.
 """
 
 import json
+import re
 from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterable
@@ -14,9 +15,10 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from benchmarks import workloads
+from benchmarks.item_store import ItemStore, Refusal, size_of
 from stream_constructs.local.http_server import Request
 from stream_constructs.protocol.manifest import OPERATIONS_PREFIX
-from stream_constructs.runtime.values import AttributeValue, Item, encode_item
+from stream_constructs.runtime.values import encode_item
 
 _PAGE_BYTES = 2**20
 _TOXIC_LABELS = (
@@ -25,45 +27,76 @@ _TOXIC_LABELS = (
 )
 _ORDER = encode_item(workloads.order(0))
 _ORDER_JSON = json.dumps(_ORDER)
-_INDEXED = json.dumps(
-    {
-        "index": {
-            "_index": "orders",
-            "_id": "order-0000000",
-            "_version": 1,
-            "result": "created",
-            "_shards": {"total": 2, "successful": 2, "failed": 0},
-            "_seq_no": 1,
-            "_primary_term": 1,
-            "status": 201,
-        }
-    }
-)
+_INDEXED = {
+    "_index": "orders",
+    "_id": "order-0000000",
+    "_version": 1,
+    "result": "updated",
+    "_shards": {"total": 2, "successful": 2, "failed": 0},
+    "_seq_no": 1,
+    "_primary_term": 1,
+    "status": 200,
+}
+_REQUEST_ID = "<ResponseMetadata><RequestId>0</RequestId></ResponseMetadata>"
+_UUID = "00000000-0000-0000-0000-000000000000"
 _checkpoints: dict[str, str] = {}
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+tables = ItemStore()
 
 
 def delay_of(request: Request) -> float:
+    """Return the seconds from a request's last byte to its answer's first."""
+    if request.operation == "TransactWriteItems":
+        return 0.02 + 0.001 * request.body.count(b'"TableName"')
     return 0.05 if request.headers.get("x-amz-target", "").startswith("Comprehend") else 0.01
 
 
-def answer(request: Request) -> tuple[int, str]:
+def answer(request: Request, now: float) -> tuple[int, str]:
+    if request.headers.get("x-amz-target", "").startswith("DynamoDB_"):
+        try:
+            return 200, _answer_dynamodb(request, now)
+        except Refusal as refusal:
+            return 400, _to_json(refusal.document)
     if request.operation:
-        return 200, _answer_json(request)
-    if request.body.startswith(b"Action=PublishBatch"):
-        sent = "<member><Id>0</Id><MessageId>0</MessageId></member>" * request.body.count(b".Id=")
-        result = (
-            f"<PublishBatchResult><Successful>{sent}</Successful><Failed/></PublishBatchResult>"
+        return 200, _to_json(_document(request))
+    if _is_action(request, "PublishBatch"):
+        members = (
+            f"<member><Id>{id.decode()}</Id><MessageId>{_UUID}</MessageId></member>"
+            for id in re.findall(rb"\.Id=(\w+)", request.body)
         )
-        return 200, f"<PublishBatchResponse>{result}</PublishBatchResponse>"
-    if request.body.startswith(b"Action=GetTopicAttributes"):
-        result = "<GetTopicAttributesResult><Attributes/></GetTopicAttributesResult>"
-        return 200, f"<GetTopicAttributesResponse>{result}</GetTopicAttributesResponse>"
+        return _result("PublishBatch", f"<Successful>{''.join(members)}</Successful><Failed/>")
+    if _is_action(request, "GetTopicAttributes"):
+        return _result("GetTopicAttributes", "<Attributes/>")
     if "/_bulk" in request.path:
-        items = ",".join([_INDEXED] * (request.body.count(b"\n") // 2))
-        return 200, f'{{"errors":false,"items":[{items}]}}'
+        entry = _bulk_entry(urlsplit(request.path).query)
+        items = ",".join([entry] * (request.body.count(b"\n") // 2))
+        return 200, f'{{"errors":false,"items":[{items}]}}' if entry else '{"errors":false}'
     if request.path.endswith("/invocations"):
         return 200, '{"batchItemFailures":[]}'
     return _answer_s3(request)
+
+
+def _is_action(request: Request, action: str) -> bool:
+    is_form = "urlencoded" in request.headers.get("content-type", "")
+    return is_form and f"Action={action}".encode() in request.body
+
+
+def _result(action: str, xml: str) -> tuple[int, str]:
+    result = f"<{action}Result>{xml}</{action}Result>"
+    return 200, f"<{action}Response>{result}{_REQUEST_ID}</{action}Response>"
+
+
+@cache
+def _bulk_entry(query: str) -> str:
+    """Return what `filter_path` leaves of one document's result."""
+    paths = parse_qs(query).get("filter_path", ["items"])[0].split(",")
+    kept = {
+        name: value
+        for name, value in _INDEXED.items()
+        if any(path in ("items", f"items.*.{name}") for path in paths)
+    }
+    return _to_json({"index": kept}) if kept else ""
 
 
 def _answer_s3(request: Request) -> tuple[int, str]:
@@ -84,40 +117,65 @@ def _answer_s3(request: Request) -> tuple[int, str]:
     return 200, ""
 
 
-def _answer_json(request: Request) -> str:
+def _answer_dynamodb(request: Request, now: float) -> str:
+    asked = request.json()
     match request.operation:
-        case "BatchWriteItem":
-            return '{"UnprocessedItems":{}}'
-        case "PutItem" | "UpdateItem" | "TransactWriteItems" | "DescribeEventBus":
-            return "{}"
-        case "BatchGetItem":
-            ((table, wanted),) = request.json()["RequestItems"].items()
-            items = ",".join(_stored(table, [key.get("pk", {}).get("S") for key in wanted["Keys"]]))
-            return f'{{"Responses":{{"{table}":[{items}]}},"UnprocessedKeys":{{}}}}'
         case "Scan":
-            return _scan(request.json())
-    return json.dumps(_document(request.operation, request.json()))
-
-
-def _document(operation: str, asked: dict[str, Any]) -> object:
-    match operation:
+            return _scan(asked)
         case "DescribeTable":
-            return {
-                "Table": {
-                    "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}],
-                    "AttributeDefinitions": [{"AttributeName": "pk", "AttributeType": "S"}],
-                }
+            description = {
+                "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}],
+                "AttributeDefinitions": [{"AttributeName": "pk", "AttributeType": "S"}],
+                "CreationDateTime": 0,
             }
+            return _to_json({"Table": description})
+        case "GetItem":
+            consistent = asked.get("ConsistentRead", False)
+            item = tables.get(asked["TableName"], asked["Key"], consistent=consistent)
+            return _to_json({"Item": item} if item else {})
+        case "BatchGetItem":
+            found = (f'"{name}":{_get(name, each)}' for name, each in asked["RequestItems"].items())
+            return f'{{"Responses":{{{",".join(found)}}},"UnprocessedKeys":{{}}}}'
+        case "BatchWriteItem":
+            for name, writes in asked["RequestItems"].items():
+                for ((kind, action),) in (write.items() for write in writes):
+                    tables.write(kind.removesuffix("Request"), action | {"TableName": name}, now)
+            return '{"UnprocessedItems":{}}'
+        case "PutItem" | "UpdateItem" | "DeleteItem":
+            item = tables.write(request.operation.removesuffix("Item"), asked, now)
+            return _to_json({"Attributes": item} if asked.get("ReturnValues") == "ALL_NEW" else {})
+        case "TransactWriteItems":
+            tables.transact(asked["TransactItems"], now, until=now + delay_of(request))
+            return "{}"
+    raise NotImplementedError(request.operation)
+
+
+def _get(table: str, wanted: dict[str, Any]) -> str:
+    if table.startswith("orders-"):
+        return f"[{','.join(_orders(key['pk']['S'] for key in wanted['Keys']))}]"
+    consistent = wanted.get("ConsistentRead", False)
+    items = (tables.get(table, key, consistent=consistent) for key in wanted["Keys"])
+    return _to_json(list(filter(None, items)))
+
+
+def _document(request: Request) -> object:
+    match request.operation:
+        case "DescribeEventBus":
+            return {}
         case "DescribeStreamSummary":
             return {"StreamDescriptionSummary": {}}
+        # Entries are counted, since parsing megabytes would hold up the other answers.
         case "PutRecords":
             result = {"SequenceNumber": "4" * 56, "ShardId": "shardId-000000000000"}
-            return {"FailedRecordCount": 0, "Records": [result] * len(asked["Records"])}
+            return {"FailedRecordCount": 0, "Records": [result] * request.body.count(b'"Data"')}
         case "PutEvents":
-            return {"FailedEntryCount": 0, "Entries": [{"EventId": "0"}] * len(asked["Entries"])}
+            count = request.body.count(b'"DetailType"')
+            return {"FailedEntryCount": 0, "Entries": [{"EventId": _UUID}] * count}
         case "PutRecordBatch":
-            stored = [{"RecordId": "0" * 224}] * len(asked["Records"])
+            stored = [{"RecordId": "0" * 224}] * request.body.count(b'"Data"')
             return {"FailedPutCount": 0, "RequestResponses": stored}
+    asked = request.json()
+    match request.operation:
         case "DetectToxicContent":
             labels = [{"Name": name, "Score": 0.02} for name in _TOXIC_LABELS]
             return {
@@ -127,21 +185,11 @@ def _document(operation: str, asked: dict[str, Any]) -> object:
             english = [{"LanguageCode": "en", "Score": 0.99}]
             found = [{"Index": i, "Languages": english} for i in range(len(asked["TextList"]))]
             return {"ResultList": found, "ErrorList": []}
-    raise NotImplementedError(operation)
+    raise NotImplementedError(request.operation)
 
 
-def _stored(table: str, keys: Iterable[str]) -> list[str]:
-    if table == "posts":
-        return list(map(_post_json, keys))
-    if table.startswith("orders-"):
-        return [_ORDER_JSON.replace(_ORDER["pk"]["S"], key) for key in keys]
-    return []
-
-
-@cache
-def _post_json(key: str) -> str:
-    post = workloads.post(_number_in(key))
-    return json.dumps(encode_item({"pk": key, "body": post["body"]}))
+def _orders(keys: Iterable[str]) -> list[str]:
+    return [_ORDER_JSON.replace(_ORDER["pk"]["S"], key) for key in keys]
 
 
 def _scan(asked: dict[str, Any]) -> str:
@@ -149,10 +197,10 @@ def _scan(asked: dict[str, Any]) -> str:
     after = asked.get("ExclusiveStartKey")
     first = _number_in(after["pk"]["S"]) + step if after else asked.get("Segment", 0)
     left = range(first, _number_in(table), step)
-    limit = min(asked.get("Limit", _PAGE_BYTES), _PAGE_BYTES // _size(_ORDER))
+    limit = min(asked.get("Limit", _PAGE_BYTES), _PAGE_BYTES // size_of(_ORDER))
     keys = [f"order-{number:07}" for number in left[:limit]]
     more = f',"LastEvaluatedKey":{{"pk":{{"S":"{keys[-1]}"}}}}' if len(keys) == limit else ""
-    return f'{{"Items":[{",".join(_stored(table, keys))}]{more}}}'
+    return f'{{"Items":[{",".join(_orders(keys))}]{more}}}'
 
 
 def _number_in(name: str) -> int:
@@ -160,20 +208,10 @@ def _number_in(name: str) -> int:
 
 
 def usage_of(request: Request) -> Counter[str]:
-    """Count the request, and the units that it is billed in."""
+    """Count the request, and the units that it is billed in. `tables` counts DynamoDB's."""
     usage = Counter({"requests": 1})
     asked = request.json() if request.operation else {}
     match request.operation:
-        case "BatchWriteItem":
-            (writes,) = asked["RequestItems"].values()
-            usage["write units"] = sum(_write_units(w["PutRequest"]["Item"]) for w in writes)
-        case "TransactWriteItems":
-            puts = (action["Put"]["Item"] for action in asked["TransactItems"])
-            usage["write units"] = 2 * sum(map(_write_units, puts))
-        case "UpdateItem":
-            usage["write units"] = _write_units(asked["ExpressionAttributeValues"])
-        case "BatchGetItem":  # all are consistent reads of under 4 KB
-            usage["read units"] = sum(len(each["Keys"]) for each in asked["RequestItems"].values())
         case "DetectToxicContent" | "BatchDetectDominantLanguage":
             texts = asked.get("TextList") or [each["Text"] for each in asked["TextSegments"]]
             usage["Comprehend calls"] = 1
@@ -181,37 +219,8 @@ def usage_of(request: Request) -> Counter[str]:
         case "PutRecordBatch":
             sizes = (len(b64decode(record["Data"])) for record in asked["Records"])
             usage["Firehose KB"] = sum(5 * ceil(size / 5120) for size in sizes)
-        case "DescribeStreamSummary":
-            return {"StreamDescriptionSummary": {}}
-        case "PutRecords":
-            result = {"SequenceNumber": "4" * 56, "ShardId": "shardId-000000000000"}
-            return {"FailedRecordCount": 0, "Records": [result] * len(asked["Records"])}
         case "PutEvents":
             usage["events"] = len(asked["Entries"])
-        case _ if request.body.startswith(b"Action=PublishBatch"):
+        case _ if _is_action(request, "PublishBatch"):
             usage["SNS requests"] = ceil(len(request.body) / 2**16)
     return usage
-
-
-def _write_units(item: Item) -> int:
-    return ceil(_size(item) / 1024)
-
-
-def _size(item: Item) -> int:
-    """Return an item's size, by DynamoDB's rules for ASCII text."""
-    return sum(len(name) + _value_size(value) for name, value in item.items())
-
-
-def _value_size(value: AttributeValue) -> int:
-    match value:
-        case {"S": text}:
-            return len(text)
-        case {"N": digits}:
-            return 1 + ceil(len(digits) / 2)
-        case {"SS": texts}:
-            return sum(map(len, texts))
-        case {"M": members}:
-            return 3 + len(members) + _size(members)
-        case {"L": members}:
-            return 3 + len(members) + sum(map(_value_size, members))
-    return 1

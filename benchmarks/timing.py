@@ -24,17 +24,21 @@ class Time:
 
 
 def race(*rivals: Callable[[], object], seconds: float = 1, rounds: int = 2) -> list[Time]:
-    """Return each rival's best times, from at least so many rounds and so many seconds."""
+    """Return each rival's best times, from at least so many rounds and so many seconds.
+
+    A rival's `prepare` method, if it has one, is called before each round and is not timed.
+    """
     samples: list[list[Time]] = [[] for _ in rivals]
     gc.collect()
     gc.freeze()  # or collections would walk the workloads, which no function holds
     end = time.perf_counter() + seconds
     while len(samples[0]) < rounds or time.perf_counter() < end:
         for rival, own in zip(rivals, samples, strict=True):
+            if prepare := getattr(rival, "prepare", None):
+                prepare()
             wall, cpu = time.perf_counter(), time.process_time()
             rival()
             own.append(Time(time.perf_counter() - wall, time.process_time() - cpu))
-    gc.unfreeze()
     return [Time(min(t.wall for t in own), min(t.cpu for t in own)) for own in samples]
 
 

@@ -64,6 +64,11 @@ def post(number: int) -> Item:
     return tiny(number) | {"body": f"{' '.join(words)}."}
 
 
+def long_post(number: int) -> Item:
+    sentences = (post(100 * number + each % 97)["body"] for each in range(200))
+    return tiny(number) | {"body": " ".join(sentences)}
+
+
 @cache
 def updates(make: Callable[[int], Item], count: int, *, items: int | None = None) -> Event:
     """Return an event of updates, with both images, spread over so many items. Default: all."""
@@ -93,6 +98,19 @@ def shapes() -> dict[str, Event]:
         "7 items of 400 KB": updates(large, 7),
         "100 tiny items": updates(tiny, 100),
         "10,000 tiny items": updates(tiny, 10_000),
+    }
+
+
+def post_shapes() -> dict[str, Event]:
+    """Return shapes for a recipe that reads texts."""
+    table = TableStream()
+    for number in range(100):
+        table.put(post(number) | tiny(0))
+    return {
+        "1 post": inserts(post, 1),
+        "100 posts": inserts(post, 100),
+        "100 edits to one post": _as_delivered([change.raw for change in table.changes]),
+        "10 posts of 10 KB": inserts(long_post, 10),
     }
 
 
