@@ -39,7 +39,7 @@ class Connection:
             return
         if not hasattr(session, "available_profiles"):
             raise TypeError(f"session must be a boto3.Session, got a {type(session).__name__}")
-        # The user's session would decode items, so it only lends its settings to one of ours.
+        # The user's session may have hooks, and other threads, so it only lends us its settings.
         profile = session.profile_name
         self._session = new_session(
             profile=profile if profile in session.available_profiles else None

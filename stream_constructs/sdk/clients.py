@@ -1,32 +1,41 @@
 """botocore clients whose DynamoDB items look exactly like the images in a stream event.
 
-A stock client wants binary attributes as `bytes` and walks every value to encode them. The files
-under `models/` declare items and values JSON documents instead, which botocore passes through
-untouched in both directions. So an image can be written, and a scanned item sent to a handler,
-with no conversion to get wrong or to pay for.
+A stock client wants binary attributes as `bytes`, and walks every value to encode them. Ours make
+the calls that `operations.py` lists directly, with the JSON passed through in both directions. So
+an image can be written, and a scanned item sent to a handler, with no conversion to get wrong or to
+pay for. Every other method is botocore's own.
 """
 
 from __future__ import annotations
 
-from pathlib import Path
+from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
+from botocore import xform_name
 from botocore.config import Config
 from botocore.credentials import DeferredRefreshableCredentials
+from botocore.loaders import create_loader
 from botocore.session import Session
 
+from stream_constructs.sdk.direct_calls import DirectCall
+from stream_constructs.sdk.operations import OPERATIONS
+from stream_constructs.sdk.routes import Routes
 from stream_constructs.sdk.services import ClientT, Service
+from stream_constructs.sdk.signed_http import SignedHttp
 
 if TYPE_CHECKING:
     from types_boto3_sts import STSClient
 
-_MODELS = Path(__file__).with_name("models")
+_shared_loader = cache(create_loader)
 
 
 def new_session(**options: Any) -> Session:
+    """Return a session that shares botocore's data files, which are slow to read, with the rest."""
     session = Session(**options)
-    session.get_component("data_loader").search_paths.insert(0, str(_MODELS))
+    session.lazy_register_component(
+        "data_loader", lambda: _shared_loader(session.get_config_variable("data_path"))
+    )
     return session
 
 
@@ -52,12 +61,17 @@ def assume_role(sts: STSClient, role_arn: str, session: Session) -> Session:
 def create_client(
     session: Session, service: Service[ClientT], config: Config, **options: Any
 ) -> ClientT:
-    """Create a client from a session that `new_session` made."""
+    """Create a client, given the options of `Session.create_client` other than keys."""
     client = session.create_client(str(service), config=config, **options)
-    if (_MODELS / service).is_dir():
-        value_shape = client.meta.service_model.shape_for("AttributeValue")
-        if not value_shape.metadata.get("document"):
-            raise RuntimeError(f"botocore ignored {_MODELS}; binary values would be encoded twice")
+    if operations := OPERATIONS.get(service):
+        unchecked = config.merge(Config(parameter_validation=False))
+        routes = Routes(
+            session.create_client(str(service), config=unchecked, **options), operations
+        )
+        meta = client.meta
+        http = SignedHttp(session, meta.endpoint_url, meta.config, options.get("verify"))
+        for name, operation in operations.items():
+            setattr(client, xform_name(name), DirectCall(name, operation, client, routes, http))
     return cast(ClientT, client)
 
 
@@ -80,7 +94,7 @@ def sink_client(
         read_timeout=read_timeout,
         retries={"mode": "standard", "total_max_attempts": 1},
         max_pool_connections=connections,
-        parameter_validation=False,  # the service validates too, and this is half the CPU
+        parameter_validation=False,  # the service validates too
         tcp_keepalive=True,
     )
     return create_client(session or new_session(), service, config)
