@@ -33,7 +33,13 @@ if TYPE_CHECKING:
     from stream_constructs.cdk.table import StreamTable as StreamTable
     from stream_constructs.filters import Filter as Filter
     from stream_constructs.protocol.manifest import Replay as Replay
+    from stream_constructs.protocol.mirror import FunctionMirror as FunctionMirror
+    from stream_constructs.protocol.mirror import LagMetric as LagMetric
     from stream_constructs.protocol.mirror import TableMirror as TableMirror
+    from stream_constructs.protocol.mirror_reader import MirrorLayout as MirrorLayout
+    from stream_constructs.protocol.mirror_reader import MirrorPage as MirrorPage
+    from stream_constructs.protocol.mirror_reader import MirrorReader as MirrorReader
+    from stream_constructs.protocol.mirror_reader import MirrorScan as MirrorScan
     from stream_constructs.protocol.schema import StreamSchema as StreamSchema
     from stream_constructs.protocol.schema import ViewType as ViewType
     from stream_constructs.protocol.selection import Selection as Selection
@@ -51,11 +57,17 @@ _HOMES = {
     "DaxCache": "cdk.dax",
     "Filter": "filters",
     "Footprint": "protocol.usage",
+    "FunctionMirror": "protocol.mirror",
     "Handler": "cdk.handler",
     "HandlerConfig": "cdk.handler",
-    "MappingOptions": "cdk.mapping",
-    "Permissions": "cdk.access.permissions",
     "Jobs": "cdk.jobs",
+    "LagMetric": "protocol.mirror",
+    "MappingOptions": "cdk.mapping",
+    "MirrorLayout": "protocol.mirror_reader",
+    "MirrorPage": "protocol.mirror_reader",
+    "MirrorReader": "protocol.mirror_reader",
+    "MirrorScan": "protocol.mirror_reader",
+    "Permissions": "cdk.access.permissions",
     "PythonCode": "cdk.function.code",
     "Replay": "protocol.manifest",
     "Selection": "protocol.selection",

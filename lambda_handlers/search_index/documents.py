@@ -5,7 +5,8 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
-from stream_constructs.runtime import Change, Image, to_json
+from stream_constructs.runtime import Image, to_json
+from stream_constructs.runtime.values import Item, item_id
 
 MAX_ID_BYTES = 512
 
@@ -34,16 +35,16 @@ _TO_ESCAPE = re.compile(r"\.|\A\s(?=\s*\Z)|%(?=[0-9A-F]{2})")
 _EMPTY_NAME = "%00"
 
 
-def document_id(change: Change) -> str:
+def document_id(keys: Item) -> str:
     """Return the item's keys as a JSON array or, if that is too long, a digest of it."""
-    keys = change.item_id  # ASCII, and starts with "[" as no digest does
-    return keys if len(keys) <= MAX_ID_BYTES else sha256(keys.encode()).hexdigest()
+    text = item_id(keys)  # ASCII, and starts with "[" as no digest does
+    return text if len(text) <= MAX_ID_BYTES else sha256(text.encode()).hexdigest()
 
 
 def document(item: Image) -> str:
     """Return the JSON for an item."""
     values = item.to_dict()
-    return to_json({_top_field_name(name): _with_field_names(v) for name, v in values.items()})
+    return to_json({top_field_name(name): _with_field_names(v) for name, v in values.items()})
 
 
 @lru_cache(maxsize=1024)
@@ -52,7 +53,7 @@ def field_name(name: str) -> str:
     return _TO_ESCAPE.sub(lambda match: _percent_encoded(match[0]), name) or _EMPTY_NAME
 
 
-def _top_field_name(name: str) -> str:
+def top_field_name(name: str) -> str:
     return _percent_encoded(name[0]) + name[1:] if name in _METADATA_FIELDS else field_name(name)
 
 

@@ -1,5 +1,6 @@
 from lambda_handlers.search_index.index import Index
 from lambda_handlers.search_index.mirror import CONCURRENCY, mirror
+from lambda_handlers.search_index.reader import IndexReader
 from lambda_handlers.search_index.signed_http import SignedHttp
 from stream_constructs.recipes.search_index.settings import SearchIndexSettings
 from stream_constructs.runtime import Batch, each_batch
@@ -11,5 +12,8 @@ index = Index(http.request, settings.index, settings.mappings, settings.index_se
 
 
 @each_batch
-def handler(batch: Batch) -> None:
+def write(batch: Batch) -> None:
     mirror(batch, index, settings.selection)
+
+
+handler = IndexReader(http.request, settings.index).serving(write)

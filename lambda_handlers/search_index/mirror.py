@@ -26,5 +26,5 @@ def mirror(batch: Batch, index: Index, selection: Selection) -> None:
 
 
 def _write_for(first: Change, item: Image | None) -> Write[Entry]:
-    entry = Entry(document_id(first), document(item) if item else None)
+    entry = Entry(document_id(first.keys.raw), document(item) if item else None)
     return Write(first, entry, len(entry.id) + len(entry.source or ""))

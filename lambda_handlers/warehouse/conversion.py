@@ -12,6 +12,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # PostgreSQL's text and jsonb cannot hold NUL. It becomes "␀0", and "␀" itself "␀␀", so that no two
 # texts become one. An escaped backslash is matched only so that the search steps over it.
 _ESCAPES = {r"\u0000": r"\u24000", r"\u2400": r"\u2400\u2400", r"\\": r"\\"}
+_STORED = re.compile("␀([␀0])")
 _ESCAPED = re.compile("|".join(map(re.escape, _ESCAPES)))
 
 
@@ -49,3 +50,8 @@ def _timestamp(value: str | Decimal) -> str:
 def to_line(row: Mapping[str, object]) -> bytes:
     """Return a row as one line of ASCII JSON that PostgreSQL can store."""
     return f"{_ESCAPED.sub(lambda match: _ESCAPES[match[0]], to_json(row))}\n".encode()
+
+
+def from_stored(text: str) -> str:
+    """Undo those escapes, in JSON as PostgreSQL prints it."""
+    return _STORED.sub(lambda match: r"\u0000" if match[1] == "0" else "␀", text)

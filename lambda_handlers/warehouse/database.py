@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stream_constructs.recipes.warehouse.settings import LoadSettings
 from stream_constructs.runtime import TransientError
+from stream_constructs.runtime.bulk import pack
 from stream_constructs.runtime.transient import is_transient
 from stream_constructs.sdk import error_code
 
 if TYPE_CHECKING:
     from types_boto3_rds_data import RDSDataServiceClient
+
+# Small enough for a waking cluster to finish well within the Data API's 45 seconds.
+_STATEMENT_ROWS = 2000
+_STATEMENT_BYTES = 1024 * 1024
 
 _SQL_STATE = re.compile(r"SQLState: (\w{5})\s*$")
 
@@ -40,6 +46,10 @@ class Database:
         self._data_api = data_api
         self._settings = settings
 
+    def execute_with_rows(self, sql: str, rows: Sequence[bytes]) -> list[list[Any]]:
+        """Run a statement that takes lines of JSON as the array `:rows`."""
+        return self.execute(sql, rows=f"[{b','.join(rows).decode()}]")
+
     def execute(self, sql: str, **parameters: str) -> list[list[Any]]:
         """Run a statement. If it has items in `rows`, its errors leave out PostgreSQL's words."""
         try:
@@ -64,6 +74,16 @@ class Database:
             [value for field in record for value in field.values()]
             for record in response.get("records", [])
         ]
+
+
+def pack_rows(rows: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Cut rows into statements. One that is too big for any stands alone."""
+    return pack(rows, _STATEMENT_ROWS, _STATEMENT_BYTES, request_size)
+
+
+def request_size(row: bytes) -> int:
+    """Return the row's size once it is a string inside a JSON request."""
+    return len(row) + row.count(b'"') + row.count(b"\\") + 2
 
 
 def _classify(code: str, message: str, *, may_quote_items: bool) -> Exception:

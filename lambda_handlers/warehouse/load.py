@@ -9,7 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from lambda_handlers.warehouse import metrics
-from lambda_handlers.warehouse.database import Database, StatementFailed
+from lambda_handlers.warehouse.database import Database, StatementFailed, pack_rows, request_size
 from lambda_handlers.warehouse.postgres_table import PostgresTable, RowsRefused, WrongTable
 from lambda_handlers.warehouse.transform import rows_of
 from stream_constructs.recipes.warehouse.settings import (
@@ -19,7 +19,6 @@ from stream_constructs.recipes.warehouse.settings import (
     LoadSettings,
 )
 from stream_constructs.runtime import TransientError, failures
-from stream_constructs.runtime.bulk import pack
 from stream_constructs.runtime.deadline import Deadline, backoff
 from stream_constructs.runtime.transient import is_transient
 from stream_constructs.sdk import error_code
@@ -30,9 +29,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Small enough for a waking cluster to finish well within the Data API's 45 seconds.
-_STATEMENT_ROWS = 2000
-_STATEMENT_BYTES = 1024 * 1024
 # The Data API's 4 MiB, less room for the longest statement and the headers.
 _MAX_ROW_BYTES = 4_000_000
 # Any other error's message may quote an item.
@@ -95,9 +91,7 @@ class FileLoader:
     def _load(self, file: _File, deadline: Deadline) -> None:
         try:
             content, etag = _patiently(lambda: self._read(file), deadline)
-            statements = pack(
-                self._rows(file["Key"], content), _STATEMENT_ROWS, _STATEMENT_BYTES, _request_size
-            )
+            statements = pack_rows(self._rows(file["Key"], content))
             if refusals := [why for rows in statements for why in self._merge(rows, deadline)]:
                 raise RowsRefused(f"all but {len(refusals)} rows are in. The first: {refusals[0]}")
             _patiently(lambda: self._s3.delete_object(**file, IfMatch=etag), deadline)
@@ -122,7 +116,7 @@ class FileLoader:
     def _merge(self, rows: list[bytes], deadline: Deadline) -> Iterator[str]:
         """Merge the rows, halving around those that are refused, and yield why each was."""
         try:
-            if _request_size(rows[0]) > _MAX_ROW_BYTES:  # `pack` leaves such a row by itself
+            if request_size(rows[0]) > _MAX_ROW_BYTES:  # such a row is packed by itself
                 raise RowsRefused("too big for the Data API's 4 MiB")
             _patiently(lambda: self._table.merge(rows), deadline)
         except RowsRefused as refusal:
@@ -131,11 +125,6 @@ class FileLoader:
             else:
                 yield from self._merge(rows[: len(rows) // 2], deadline)
                 yield from self._merge(rows[len(rows) // 2 :], deadline)
-
-
-def _request_size(row: bytes) -> int:
-    """Return the row's size once it is a string inside a JSON request."""
-    return len(row) + row.count(b'"') + row.count(b"\\") + 2
 
 
 def _patiently(call: Callable[[], T], deadline: Deadline) -> T:

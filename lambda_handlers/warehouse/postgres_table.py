@@ -42,7 +42,7 @@ class PostgresTable:
         """Apply those of the rows that are newer than the table's, all or none."""
         self._merge = self._merge or self._prepare()
         try:
-            self._database.execute(self._merge, rows=f"[{b','.join(rows).decode()}]")
+            self._database.execute_with_rows(self._merge, rows)
         except StatementFailed as error:
             if error.state in _TABLE_OR_COLUMN_GONE:
                 self._merge = None

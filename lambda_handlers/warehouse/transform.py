@@ -15,7 +15,7 @@ from stream_constructs.recipes.warehouse.settings import (
     TransformSettings,
 )
 from stream_constructs.runtime import failures
-from stream_constructs.runtime.values import decode_item
+from stream_constructs.runtime.values import Item, decode, decode_item
 
 # Lambda's 6 MB, less room for the records' IDs.
 _MAX_REPLY_BYTES = 6_000_000
@@ -56,19 +56,25 @@ def rows_of(base64_record: str, settings: TransformSettings) -> list[bytes]:
 def _row(line: bytes, columns: Iterable[ColumnSetting]) -> dict[str, Any]:
     second, sequence, keys, item = json.loads(line)
     keys_withheld = isinstance(keys, str)
-    row: dict[str, Any] = {
+    return {
         "_id": keys if keys_withheld else row_id(keys),
         "_keys": {} if keys_withheld else decode_item(keys),
         "_as_of": convert(Decimal(second), "timestamptz"),
         "_sequence": sequence,
         "_deleted": item is None,
+        **column_values(item or {}, columns),
     }
-    values = decode_item(item or {})
+
+
+def column_values(item: Item, columns: Iterable[ColumnSetting]) -> dict[str, Any]:
+    """Return what an item puts in the user's columns, and in `_unconverted`."""
+    row: dict[str, Any] = {}
     for name, column_type, attribute in columns:
-        if attribute in values:
+        if attribute in item:
+            value = decode(item[attribute])
             try:
-                row[name] = convert(values[attribute], column_type)
+                row[name] = convert(value, column_type)
             except Unconvertible:
                 # Holding the row back would leave an older one standing as the item's state.
-                row.setdefault("_unconverted", {})[name] = values[attribute]
+                row.setdefault("_unconverted", {})[name] = value
     return row

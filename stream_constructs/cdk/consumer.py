@@ -40,6 +40,7 @@ from stream_constructs.cdk.source.stream import Source
 from stream_constructs.cdk.structs import check_names, given_fields
 from stream_constructs.protocol.delivery_rules import default_record_age
 from stream_constructs.protocol.manifest import OUTPUT_DESCRIPTION, Manifest, Replay
+from stream_constructs.protocol.mirror import FunctionMirror, TableMirror
 
 if TYPE_CHECKING:
     from stream_constructs.cdk.relay import StreamRelay
@@ -212,8 +213,8 @@ class StreamConsumer(Construct):
             filter_key=self._filter_key,
             dead_letters=self._dead_letters,
         )
-        if self._config.mirror and self._config.allow_operator:
-            self._config.allow_operator(permissions)
+        if self._config.mirror:
+            self._allow_for_handler(permissions)
 
     def _allow_operating(self, permissions: Permissions) -> None:
         self._operators.append(permissions)
@@ -227,6 +228,11 @@ class StreamConsumer(Construct):
             dead_letters=self._dead_letters,
             alarms=self.alarms.values(),
         )
+        self._allow_for_handler(permissions)
+
+    def _allow_for_handler(self, permissions: Permissions) -> None:
+        if (mirror := self._manifest.function_mirror) and mirror.function:
+            permissions.allow(["lambda:InvokeFunction"], [mirror.function])
         if self._config.allow_operator:
             self._config.allow_operator(permissions)
 
@@ -276,7 +282,8 @@ class StreamConsumer(Construct):
             replay=config.replay,
             no_backfill=config.no_backfill,
             allowance=allowance,
-            mirror=config.mirror,
+            mirror=config.mirror if isinstance(config.mirror, TableMirror) else None,
+            function_mirror=config.mirror if isinstance(config.mirror, FunctionMirror) else None,
             relay=relay.relay.node.path if (relay := self._binding.source.relay) else None,
             verdicts=config.verdicts,
         )

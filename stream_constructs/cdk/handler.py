@@ -16,7 +16,7 @@ from stream_constructs.cdk.function.code import PythonCode
 from stream_constructs.cdk.mapping import MappingOptions
 from stream_constructs.cdk.structs import check_names
 from stream_constructs.protocol.manifest import Replay
-from stream_constructs.protocol.mirror import TableMirror
+from stream_constructs.protocol.mirror import FunctionMirror, TableMirror
 from stream_constructs.protocol.review import VerdictSource
 from stream_constructs.protocol.typed import dump, load
 
@@ -25,7 +25,7 @@ _CONFIG_TYPES: list[tuple[str, Any, str]] = [
     ("replay", Replay, "Replay.CURRENT_STATE, Replay.AS_RECORDED or Replay.ASK"),
     ("filter_hint", str, "text"),
     ("no_backfill", str | None, "the reason, as text"),
-    ("mirror", TableMirror | None, "a TableMirror"),
+    ("mirror", TableMirror | FunctionMirror | None, "a TableMirror or a FunctionMirror"),
     ("verdicts", VerdictSource | None, "a VerdictSource"),
     ("resources", Mapping, "a dict of constructs by name"),
     ("allow_operator", Callable | None, "a function that takes Permissions"),
@@ -41,7 +41,7 @@ class HandlerConfig:
         replay: What a redrive should send. With `CURRENT_STATE`, filters may test only keys.
         filter_hint: What to use instead of a filter on anything else.
         no_backfill: Why a backfill must be refused, if it must.
-        mirror: The copy that the handler keeps in another DynamoDB table, for `verify` to check.
+        mirror: The copy that the handler keeps, for `verify` to check.
         verdicts: Where the handler writes verdicts, for `review` and `rejudge`.
         resources: What the handler created, for the user to find in `consumer.resources`.
         allow_operator: Adds what an operator needs beyond the consumer's own resources.
@@ -51,7 +51,7 @@ class HandlerConfig:
     replay: Replay = Replay.ASK
     filter_hint: str = "remove the filter, and select items in the handler"
     no_backfill: str | None = None
-    mirror: TableMirror | None = None
+    mirror: TableMirror | FunctionMirror | None = None
     verdicts: VerdictSource | None = None
     resources: Mapping[str, IConstruct] = field(default_factory=dict)
     allow_operator: Callable[[Permissions], None] | None = None
@@ -81,20 +81,23 @@ def bind_handler(handler: "Handler", binding: Binding) -> HandlerConfig:
         if not hasattr(resource, "node"):
             raise binding.error(f"resources[{label!r}] must be a construct, got {resource!r}")
     if config.mirror:
+        if config.replay is not Replay.CURRENT_STATE and isinstance(config.mirror, FunctionMirror):
+            raise binding.error("a FunctionMirror needs replay=Replay.CURRENT_STATE")
         _check_mirror(binding, config.mirror)
     check_names(binding.scope, config.mapping_defaults, MappingOptions.__optional_keys__)
     return config
 
 
-def _check_mirror(binding: Binding, mirror: TableMirror) -> None:
+def _check_mirror(binding: Binding, mirror: TableMirror | FunctionMirror) -> None:
     try:
-        load(TableMirror, json.loads(json.dumps(dump(mirror))))  # as the command will
+        load(type(mirror), json.loads(json.dumps(dump(mirror))))  # as the command will
     except (TypeError, ValueError) as error:
         raise binding.error(
             f"the command could not read mirror: {error}; give it names and lists of names, "
             "and make where with binding.condition"
         ) from None
-    if mirror.keep is not None and mirror.omit:
+    selection = mirror if isinstance(mirror, TableMirror) else mirror.selection
+    if selection.keep is not None and selection.omit:
         raise binding.error("mirror has both keep and omit; use one")
 
 

@@ -139,7 +139,7 @@ class Jobs(Construct):
 def _check(binding: Binding, manifest: Manifest, every: Duration | None, rate: int | None) -> None:
     if binding.scope.node.try_find_child("Jobs"):
         raise binding.error("has jobs already; call add_jobs once")
-    if manifest.no_backfill and not manifest.mirror:
+    if manifest.no_backfill and not manifest.mirrored:
         raise binding.error(f"add_jobs has nothing to run: no backfill, as {manifest.no_backfill}")
     if every is None:
         if rate is not None:
@@ -147,7 +147,7 @@ def _check(binding: Binding, manifest: Manifest, every: Duration | None, rate: i
         return
     if not isinstance(every, Duration):
         raise binding.error(f"verify_every must be a Duration, got {every!r}")
-    if not manifest.mirror:
+    if not manifest.mirrored:
         raise binding.error("verify_every needs a handler that keeps a copy which can be verified")
     if not every.is_unresolved():
         minutes = every.to_minutes(integral=False)

@@ -27,6 +27,7 @@ from stream_constructs.operations.letters.grouping import first_line
 from stream_constructs.operations.letters.store import Letters
 from stream_constructs.operations.outages import Outage, find_outage
 from stream_constructs.protocol.manifest import Manifest, UnreadableManifest
+from stream_constructs.protocol.mirror import LagMetric
 from stream_constructs.runtime import to_json
 from stream_constructs.sdk import services
 
@@ -206,25 +207,32 @@ def recent_lag_seconds(consumer: Consumer) -> float | None:
 
 def own_lag_seconds(consumer: Consumer) -> float | None:
     """Return the greatest lag that Lambda has lately reported."""
-    now = datetime.now(UTC)
     resource = consumer.function_arn.split(":", 6)[6]
     function, _, qualifier = resource.partition(":")
     dimensions = {"FunctionName": function}
     if qualifier not in ("", "$LATEST"):
         dimensions["Resource"] = resource
-    metric: MetricTypeDef = {
-        "Namespace": "AWS/Lambda",
-        "MetricName": "IteratorAge",
-        "Dimensions": [{"Name": name, "Value": value} for name, value in dimensions.items()],
-    }
+    metric = LagMetric(namespace="AWS/Lambda", name="IteratorAge", dimensions=dimensions)
     # Not the newest value, which is a healthy shard's. A stuck one's is up to two invocations old.
     lookback = _LAG_LOOKBACK + 2 * timedelta(seconds=consumer.function["Timeout"])
-    response = consumer.aws.client(services.CLOUDWATCH).get_metric_data(
+    milliseconds = greatest_lately(consumer.aws, metric, lookback)
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def greatest_lately(aws: Aws, metric: LagMetric, lookback: timedelta) -> float | None:
+    now = datetime.now(UTC)
+    named: MetricTypeDef = {
+        "Namespace": metric.namespace,
+        "MetricName": metric.name,
+        "Dimensions": [{"Name": name, "Value": value} for name, value in metric.dimensions.items()],
+    }
+    response = aws.client(services.CLOUDWATCH).get_metric_data(
         MetricDataQueries=[
-            {"Id": "lag", "MetricStat": {"Metric": metric, "Period": 60, "Stat": "Maximum"}}
+            {"Id": "lag", "MetricStat": {"Metric": named, "Period": 60, "Stat": "Maximum"}}
         ],
         StartTime=now - lookback,
         EndTime=now,
     )
-    values = [value for result in response["MetricDataResults"] for value in result["Values"]]
-    return max(values) / 1000 if values else None
+    return max(
+        (v for result in response["MetricDataResults"] for v in result["Values"]), default=None
+    )

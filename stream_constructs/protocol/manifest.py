@@ -4,8 +4,9 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
-from stream_constructs.protocol.mirror import TableMirror
+from stream_constructs.protocol.mirror import FunctionMirror, TableMirror
 from stream_constructs.protocol.review import VerdictSource
+from stream_constructs.protocol.selection import Selection
 from stream_constructs.protocol.typed import load
 
 OUTPUT_DESCRIPTION = "Read by the stream-constructs command"
@@ -42,6 +43,7 @@ class Manifest:
         is_relay: Whether it is the reader of a relay, whose name is then its `alias`.
         jobs: The ARN of the state machine that runs its jobs, if it has one.
         mirror: The copy that the handler keeps, if that is a DynamoDB table.
+        function_mirror: That copy, if it is in any other store.
         verdicts: Where the handler writes verdicts, if it moderates.
     """
 
@@ -59,6 +61,7 @@ class Manifest:
     relay: str | None = None
     is_relay: bool = False
     mirror: TableMirror | None = None
+    function_mirror: FunctionMirror | None = None
     jobs: str | None = None
     verdicts: VerdictSource | None = None
 
@@ -66,6 +69,11 @@ class Manifest:
     def name(self) -> str:
         """The shortest name by which the command knows the consumer."""
         return self.alias or self.path
+
+    @property
+    def mirrored(self) -> Selection | None:
+        """What the handler keeps a copy of, if `verify` can check that copy."""
+        return self.function_mirror.selection if self.function_mirror else self.mirror
 
     def to_json(self) -> str:
         # Escaped to ASCII, since CloudFormation gives other characters back as question marks.

@@ -13,9 +13,11 @@ from aws_cdk import aws_sqs as sqs
 import stream_constructs
 from stream_constructs import (
     ConfigurationError,
+    FunctionMirror,
     Handler,
     HandlerConfig,
     PythonCode,
+    Replay,
     Settings,
     StreamTable,
     TableMirror,
@@ -207,6 +209,11 @@ def add_alarm_twice(binding, code):
         (lambda binding, _: binding.claim_sink("kind", ["a"]), "each name as a string"),
         (lambda binding, _: binding.alarms.add("A", "Errors", broke="no."), "needs a metric"),
         (with_function(lambda binding, _: binding.permissions.allow_key("arn")), "takes a KMS key"),
+        (configured(mirror=FunctionMirror()), "needs replay=Replay.CURRENT_STATE"),
+        (
+            configured(mirror=FunctionMirror(lag_seconds="1m"), replay=Replay.CURRENT_STATE),
+            "could not read mirror",
+        ),
         (configured(mirror={"table": "copy"}), "mirror must be a TableMirror"),
         (configured(mapping_defaults={"batchsize": 1}), "did you mean batch_size"),
         (with_settings({"count": 1}), "a @dataclass that extends Settings, got a dict"),

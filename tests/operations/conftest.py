@@ -8,6 +8,7 @@ from stream_constructs.operations.jobs import (
     checkpoint,
     coordinating,
     executions,
+    function_sink,
     here,
     in_aws,
     job,
@@ -23,7 +24,7 @@ from stream_constructs.operations.jobs import (
 from tests.operations.world import World
 
 TIMED = (
-    *(executions, in_aws),
+    *(executions, function_sink, in_aws),
     *(board, checkpoint, coordinating, here, invoking, job, journal, key_lists, patience),
     *(resending, settle, snapshots, step, table_reader, verify),
 )

@@ -2,6 +2,8 @@
 
 from stream_constructs.operations.jobs.here import run_here
 from stream_constructs.operations.jobs.plan import Operation, Request
+from stream_constructs.operations.jobs.verify import drift_of
+from stream_constructs.runtime.values import decode_item
 from tests.operations.world import FAST
 
 
@@ -17,6 +19,12 @@ def backfill(consumer, **options):
 
 def verify(consumer, *, wait=0, **options):
     return run(Operation.VERIFY, consumer, wait=wait, **options)
+
+
+def drift(consumer, **options):
+    """Verify, and return each drifted item's problem and key values, sorted."""
+    found = drift_of(consumer, verify(consumer, **options))
+    return sorted((each.problem.value, *decode_item(each.keys).values()) for each in found)
 
 
 def repair(consumer, **options):

@@ -13,7 +13,7 @@ from lambda_handlers.replication.replicator import Replicator
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.protocol.delivery_rules import DEFAULT_ALLOWANCE_SECONDS
 from stream_constructs.protocol.manifest import Manifest, Replay
-from stream_constructs.protocol.mirror import TableMirror
+from stream_constructs.protocol.mirror import FunctionMirror, TableMirror
 from stream_constructs.recipes.replication.settings import ReplicationSettings
 from stream_constructs.runtime import each_batch
 from stream_constructs.testing import deliver
@@ -41,13 +41,15 @@ class World:
             other threads go on. Only this hook sees the heartbeat's calls.
     """
 
-    def __init__(self, view_type="NEW_AND_OLD_IMAGES", **mapping):
+    def __init__(self, view_type="NEW_AND_OLD_IMAGES", keys=None, **mapping):
         self.timeline = Timeline()
         self.clock = self.timeline.clock
         # Small pages, so that few items are enough to need several.
         self.near, self.far = (FakeDynamoDB(items_per_scan=3, items_per_read=60) for _ in range(2))
-        self.source = self.near.add_table("Test", view_type=view_type, clock=self.clock).stream
-        self.target = self.far.add_table("Copy")
+        self.source = self.near.add_table(
+            "Test", keys, view_type=view_type, clock=self.clock
+        ).stream
+        self.target = self.far.add_table("Copy", keys)
         self.replicate()
         self.s3 = FakeS3(self.clock, keys_per_page=20)
         self.bucket = self.s3.add_bucket("b")
@@ -57,6 +59,7 @@ class World:
         self.in_flight = lambda method, request: None
         self.orphans = []
         self._mapping = mapping
+        self._manifest = {}
         self._read = 0
         self._names = random.Random(0)
         self._lock = threading.RLock()
@@ -76,6 +79,11 @@ class World:
         mirror = TableMirror(table="Copy", **options)
         self.settings = ReplicationSettings(mirror=mirror, source="Test", concurrency=1)
         self.handler = each_batch(Replicator(self.settings, self.far, self.near).replicate)
+
+    def mirror_through(self, handler, **mirror):
+        """Deploy a function that keeps a copy elsewhere, and answers `verify` about it."""
+        self.handler = handler
+        self._manifest = {"mirror": None, "function_mirror": FunctionMirror(**mirror)}
 
     def fill(self, count=200):
         """Add items that the live consumer never sees."""
@@ -137,7 +145,8 @@ class World:
         mirror = dataclasses.replace(self.settings.mirror, region="far")
         fields = {"mapping": "uuid", "table": "Test", "bucket": "b", "queue": "q", "mirror": mirror}
         aws = SimpleNamespace(client=client, invoker=lambda: client("lambda"))
-        return Consumer(aws, Manifest(path="Shop/Orders", replay=replay, **fields | manifest))
+        fields |= self._manifest | manifest
+        return Consumer(aws, Manifest(path="Shop/Orders", replay=replay, **fields))
 
     def _call(self, process, service, method, request):
         if not self.timeline.owns_this_thread():

@@ -32,10 +32,11 @@ _MAX_IN_JSON = 1_000
 def verify(
     consumer: Consumer, dialogue: Dialogue, repair: bool, here: bool, detach: bool, **options: Any
 ) -> None:
-    """Compare a replication's target with its source. Exits with 1 if drift remains."""
+    """Compare the copy that a consumer keeps with its table. Exits with 1 if drift remains."""
     from stream_constructs.cli.running_jobs import Runner
     from stream_constructs.operations.jobs.coordinating import count_to_scan, unfinished_plan
     from stream_constructs.operations.jobs.plan import Operation, Request
+    from stream_constructs.operations.jobs.verify import open_sink
 
     if repair and detach and not (dialogue.yes or dialogue.dry_run):
         raise click.UsageError("--repair --detach needs --yes, since nobody could be asked later")
@@ -55,6 +56,8 @@ def verify(
     else:
         if dialogue.dry_run:
             runner.confirm(request, "Compare {items} with the copy?")
+        elif caveat := open_sink(consumer).layout().caveat:
+            dialogue.tell(caveat, "yellow")
         outcomes = runner.run(request, count_to_scan(consumer, request))
         result, summary = _report(consumer, dialogue, found := outcomes[Operation.VERIFY])
         wrong, checked = found.tally.drift, found.tally.checked

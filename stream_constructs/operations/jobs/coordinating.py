@@ -28,9 +28,8 @@ from stream_constructs.operations.jobs.plan import (
     scope_of,
 )
 from stream_constructs.operations.jobs.repair import Repair
-from stream_constructs.operations.jobs.sinks import open_sink
 from stream_constructs.operations.jobs.step import Cursor
-from stream_constructs.operations.jobs.verify import Verify, check_verify
+from stream_constructs.operations.jobs.verify import Verify, check_verify, open_sink
 
 SHIFT_SECONDS = 4 * 60 * 60
 _SEGMENTS_OF_0_1 = 32
@@ -173,7 +172,7 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
     if request.cancel:
         return replace(plan, segments=0, earlier_run_ended=journal.previous_run_ended)
     if request.operation is Operation.VERIFY:
-        sink_segments = 0 if request.limit else open_sink(consumer, request.where).count_segments()
+        sink_segments = 0 if request.limit else open_sink(consumer, request.where).layout().segments
         return replace(plan, sink_segments=sink_segments)
     if request.operation is Operation.REPAIR:
         found = Records(bucket, Operation.VERIFY).outcome()

@@ -92,7 +92,7 @@ class Rounds:
 
     def _rests(self, sent: Sighting, now: Sighting) -> bool:
         """Tell whether what was sent is still right. A copy need not show every write."""
-        if mirror := self._consumer.manifest.mirror:
+        if mirror := self._consumer.manifest.mirrored:
             return same_item(*(mirror.copy_of(each.item, each.keys) for each in (sent, now)))
         return same_item(sent.item, now.item)
 

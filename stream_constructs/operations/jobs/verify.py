@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -11,12 +11,14 @@ from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.checkpoint import Checkpoint, Claim
+from stream_constructs.operations.jobs.function_sink import FunctionSink
 from stream_constructs.operations.jobs.key_lists import KeyLists, Row
 from stream_constructs.operations.jobs.part import Part
 from stream_constructs.operations.jobs.plan import Outcome, Plan, Tally
-from stream_constructs.operations.jobs.sinks import Held, Sink, open_sink
+from stream_constructs.operations.jobs.sinks import Held, Sink
 from stream_constructs.operations.jobs.snapshots import Sighting, passes_filters, sight
 from stream_constructs.operations.jobs.step import Worker
+from stream_constructs.operations.jobs.table_sink import TableSink
 from stream_constructs.operations.status import recent_lag_seconds
 from stream_constructs.runtime import Origin
 from stream_constructs.runtime.values import Item
@@ -34,6 +36,26 @@ class Problem(StrEnum):
 class Drift:
     problem: Problem
     keys: Item
+
+
+def open_sink(
+    consumer: Consumer, where: str | None = None, on_throttle: Callable[[], None] = lambda: None
+) -> Sink:
+    """Return a consumer's sink, or raise if it has none that can be read.
+
+    Args:
+        where: The job's condition. A scan may leave out the keys that cannot meet it.
+        on_throttle: To be called when the sink pushes back, which slows the job.
+    """
+    manifest = consumer.manifest
+    if manifest.mirror:
+        return TableSink(consumer, manifest.mirror, where, on_throttle)
+    if manifest.function_mirror:
+        return FunctionSink(consumer, manifest.function_mirror, on_throttle)
+    raise OperationError(
+        f"{consumer.name} declares no mirror, so it has no copy to verify; if its recipe keeps "
+        "one, deploy its stack again with this release"
+    )
 
 
 def check_verify(consumer: Consumer, wait: float | None) -> None:
@@ -90,7 +112,7 @@ class Verify:
         items = list(filter(self._part.selects, page.items))[:wanted]
         seen = [Sighting(keys_of(item), item, page.read_at) for item in items]
         # What the sink must not hold is found from the other side.
-        due = [(each, digest) for each in seen if (digest := self._expected(each)) is not None]
+        due = [pair for pair in zip(seen, self._expected(seen), strict=True) if pair[1]]
         entries = self._sink.read([each.keys for each, _ in due])
         suspects = [
             (each.keys, digest)
@@ -116,10 +138,10 @@ class Verify:
         seen = sight(self._consumer, [each.keys for each in entries])
         suspects: list[Row] = [
             (each.keys, None)
-            for each, held in zip(seen, entries, strict=True)
+            for each, expected, held in zip(seen, self._expected(seen), entries, strict=True)
             # Of an item that is gone, only the keys can show that it met the condition.
             if (part.tests_only_keys or (each.item is not None and part.selects(each.item)))
-            and self._expected(each) is None
+            and expected is None
             and self._problem(each, None, held)
         ]
         tally = Tally(scanned=len(page.entries))
@@ -151,8 +173,8 @@ class Verify:
         # The table is read last: if it asks for the same entry as before, that has had time.
         entries, seen = self._sink.read(keys), sight(self._consumer, keys)
         counts, drift = Counter[str](), list[Row]()
-        for (_, before), each, held in zip(suspects, seen, entries, strict=True):
-            expected = self._expected(each)
+        looks = zip(suspects, seen, self._expected(seen), entries, strict=True)
+        for (_, before), each, expected, held in looks:
             if (problem := self._problem(each, expected, held)) is None:
                 counts["in_flight"] += 1
             elif expected == before:
@@ -163,8 +185,9 @@ class Verify:
         first = self._lists.prepend(self._plan.id, drift, next(iter(place.drift), None))
         claim.change(Tally(**counts), suspects=rest, drift=[first] if first else [])
 
-    def _expected(self, seen: Sighting) -> str | None:
-        return None if seen.item is None else self._sink.expected(seen.keys, seen.item)
+    def _expected(self, seen: Sequence[Sighting]) -> list[str | None]:
+        digests = iter(self._sink.expected([each.item for each in seen if each.item]))
+        return [next(digests) if each.item else None for each in seen]
 
     def _problem(self, seen: Sighting, expected: str | None, held: Held | None) -> Problem | None:
         if expected == (held and held.digest) or (held and held.outlives_item and not seen.item):
@@ -179,4 +202,4 @@ class Verify:
     def _time_to_catch_up(self) -> float:
         window = self._consumer.mapping.get("MaximumBatchingWindowInSeconds", 0)
         lag = recent_lag_seconds(self._consumer) or 0
-        return _LEAST_WAIT_SECONDS + window + 2 * lag + self._sink.lag_seconds
+        return _LEAST_WAIT_SECONDS + window + 2 * lag + self._sink.lag_seconds()

@@ -19,6 +19,7 @@ from stream_constructs.cdk.mapping import MappingOptions
 from stream_constructs.cdk.source.table_facts import differ
 from stream_constructs.filters.tokens import is_unresolved
 from stream_constructs.protocol.manifest import Replay
+from stream_constructs.protocol.mirror import FunctionMirror
 from stream_constructs.protocol.selection import Selection
 from stream_constructs.recipes.function import create_recipe_function
 from stream_constructs.recipes.search_index import usage
@@ -27,10 +28,12 @@ from stream_constructs.recipes.selecting import SelectingHandler
 
 _ILLEGAL_IN_INDEX = re.compile(r'[\\/*?"<>|\s,#:]|\A[_+-]|\A\.{0,2}\Z')
 _MAX_INDEX_BYTES = 255
+_COLLECTION_LAG_SECONDS = 60  # a collection reads from other machines than it writes to
 # A document with a new field updates the index's mappings.
 _COLLECTION_PERMISSIONS = [
     "aoss:CreateIndex",
     "aoss:DescribeIndex",
+    "aoss:ReadDocument",
     "aoss:UpdateIndex",
     "aoss:WriteDocument",
 ]
@@ -81,11 +84,13 @@ class SearchIndex(SelectingHandler):
                 "SearchIndex's target must be an IDomain, a CfnCollection or an "
                 f"ImportedCollection, got a {type(target).__name__}"
             )
+        lag_seconds = 0 if hasattr(target, "domain_endpoint") else _COLLECTION_LAG_SECONDS
         binding.uses(usage.FOOTPRINT)
         return HandlerConfig(
             mapping_defaults=MappingOptions(batch_size=1000),
             replay=Replay.CURRENT_STATE,
             filter_hint=self._where_hint,
+            mirror=FunctionMirror(selection=self._indexed(binding), lag_seconds=lag_seconds),
         )
 
     def _bind_domain(self, binding: Binding, domain: opensearch.IDomain) -> None:
@@ -93,6 +98,8 @@ class SearchIndex(SelectingHandler):
         index_arn = f"{domain.domain_arn}/{self.index}"
         binding.permissions.allow(["es:ESHttpHead", "es:ESHttpPut"], [index_arn])
         binding.permissions.allow(["es:ESHttpPost"], [f"{index_arn}/_bulk"])
+        reads = [index_arn, f"{index_arn}/_mget", f"{index_arn}/_search"]
+        binding.permissions.allow(["es:ESHttpGet"], reads)  # for `verify`
         resource = domain.node.default_child
         name = (
             resource.domain_name
@@ -109,7 +116,7 @@ class SearchIndex(SelectingHandler):
                 _ask_for_access(
                     binding,
                     f"domain {domain.node.path} has fine-grained access control; map the "
-                    f"function's role to an OpenSearch role that may write to {self.index}",
+                    f"function's role to an OpenSearch role that may read and write {self.index}",
                 )
 
     def _bind_collection(self, binding: Binding, collection: ImportedCollection) -> None:

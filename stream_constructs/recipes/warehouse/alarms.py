@@ -7,6 +7,7 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.metrics import function_metric, longest_invocation
+from stream_constructs.protocol.mirror import LagMetric
 from stream_constructs.recipes.warehouse.delivery import FirehoseDelivery
 from stream_constructs.recipes.warehouse.loader import Loader
 from stream_constructs.recipes.warehouse.settings import (
@@ -82,6 +83,22 @@ def add_alarms(alarms: Alarms, delivery: FirehoseDelivery, loader: Loader, metri
         broke=f"the loader gave up on files, which are kept in {files}. Fix the cause, then run: "
         f"aws sqs start-message-move-task --source-arn {loader.dead_letter_queue.queue_arn}",
     )
+
+
+def backlog_metrics(delivery: FirehoseDelivery, loader: Loader) -> list[LagMetric]:
+    """Return what `FirehoseLag` and `LoaderLag` watch, which a verify waits out."""
+    return [
+        LagMetric(
+            namespace="AWS/Firehose",
+            name="DeliveryToS3.DataFreshness",
+            dimensions={"DeliveryStreamName": delivery.stream.ref},
+        ),
+        LagMetric(
+            namespace="AWS/SQS",
+            name="ApproximateAgeOfOldestMessage",
+            dimensions={"QueueName": loader.queue.queue_name},
+        ),
+    ]
 
 
 def _metric(

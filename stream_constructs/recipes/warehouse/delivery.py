@@ -21,7 +21,7 @@ from stream_constructs.recipes.warehouse.settings import (
 _FILE_MIB = 5
 # Rows are bigger than the changes they come from, and the reply is limited to 6 MB.
 _TRANSFORM_MIB = 1
-_TRANSFORM_SECONDS = 60
+TRANSFORM_SECONDS = 60
 
 
 class FirehoseDelivery(Construct):
@@ -93,7 +93,7 @@ class FirehoseDelivery(Construct):
                 processing_configuration=_processing(
                     LambdaArn=transform.function_arn,
                     BufferSizeInMBs=str(_TRANSFORM_MIB),
-                    BufferIntervalInSeconds=str(_TRANSFORM_SECONDS),
+                    BufferIntervalInSeconds=str(TRANSFORM_SECONDS),
                 ),
             ),
         )

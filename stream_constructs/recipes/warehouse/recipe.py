@@ -13,18 +13,19 @@ from stream_constructs.cdk.checks.identity import Identity
 from stream_constructs.cdk.checks.sharing import Writer, refuse_clashes
 from stream_constructs.cdk.handler import HandlerConfig
 from stream_constructs.protocol.manifest import Replay
+from stream_constructs.protocol.mirror import FunctionMirror
 from stream_constructs.protocol.selection import Selection
 from stream_constructs.recipes.function import create_recipe_function
 from stream_constructs.recipes.selecting import SelectingHandler
 from stream_constructs.recipes.warehouse import usage
-from stream_constructs.recipes.warehouse.alarms import add_alarms
+from stream_constructs.recipes.warehouse.alarms import add_alarms, backlog_metrics
 from stream_constructs.recipes.warehouse.columns import (
     MAX_NAME_BYTES,
     Column,
     check_name,
     column_settings,
 )
-from stream_constructs.recipes.warehouse.delivery import FirehoseDelivery
+from stream_constructs.recipes.warehouse.delivery import TRANSFORM_SECONDS, FirehoseDelivery
 from stream_constructs.recipes.warehouse.loader import Loader
 from stream_constructs.recipes.warehouse.settings import (
     STORAGE_SUFFIX,
@@ -35,6 +36,7 @@ from stream_constructs.recipes.warehouse.settings import (
 )
 
 _MAX_BUFFER_SECONDS = 900
+_LOADING_SECONDS = 30
 
 
 class _Layout(NamedTuple):
@@ -114,11 +116,19 @@ class Warehouse(SelectingHandler):
         )
         binding.permissions.allow(["firehose:PutRecordBatch"], [delivery.stream.attr_arn])
         binding.uses(usage.footprint(len(columns), buffer_seconds))
+        known = not Token.is_unresolved(buffer_seconds)
+        most_buffered = buffer_seconds if known else _MAX_BUFFER_SECONDS
         return HandlerConfig(
             # The window fills Firehose's records, and is little beside its own buffering.
             mapping_defaults={"batch_size": 1000, "max_batching_window": Duration.seconds(5)},
             replay=Replay.CURRENT_STATE,
             filter_hint=self._where_hint,
+            mirror=FunctionMirror(
+                selection=selection,
+                function=loader.function.function_arn,
+                lag_seconds=most_buffered + TRANSFORM_SECONDS + _LOADING_SECONDS,
+                lag_metrics=backlog_metrics(delivery, loader),
+            ),
             resources={
                 "delivery_stream": delivery.stream,
                 "bucket": loader.bucket,

@@ -194,6 +194,6 @@ class TestVerify:
         with pytest.raises(OperationError, match="is disabled, so unread changes"):
             verify(new_world(State="Disabled").operator(), wait=None)
 
-    def test_only_a_replication_has_a_copy(self, world):
-        with pytest.raises(OperationError, match="is no replication"):
+    def test_only_a_mirror_has_a_copy(self, world):
+        with pytest.raises(OperationError, match="declares no mirror"):
             verify(world.operator(mirror=None))

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.operations.conftest import new_world  # noqa: F401
 from tests.support.servers.opensearch import run_opensearch
 
 

@@ -48,7 +48,7 @@ def front_door(pem, admits, request, port=0):
             self.end_headers()
             self.wfile.write(reply)
 
-        do_HEAD = do_POST = do_PUT = answer  # noqa: N815
+        do_GET = do_HEAD = do_POST = do_PUT = answer  # noqa: N815
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem)

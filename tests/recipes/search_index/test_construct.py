@@ -98,12 +98,13 @@ def lint_errors(stack):
     return [str(match) for match in lint(template, config=ManualArgs(ignore_checks=["W"]))]
 
 
-def test_a_domains_function_may_only_create_and_write_its_index(stack):
+def test_a_domains_function_may_only_create_write_and_read_its_index(stack):
     mappings = {"properties": {"at": {"type": "date"}}}
     mirror(stack, imported_domain(stack), recipe={"attributes": ("b", "a"), "mappings": mappings})
     assert grants(stack, "es") == [
         (["es:ESHttpHead", "es:ESHttpPut"], [f"{DOMAIN_ARN}/items"]),
         (["es:ESHttpPost"], [f"{DOMAIN_ARN}/items/_bulk"]),
+        (["es:ESHttpGet"], [f"{DOMAIN_ARN}/items{path}" for path in ("", "/_mget", "/_search")]),
     ]
     assert settings(stack) == {
         "arn": DOMAIN_ARN,

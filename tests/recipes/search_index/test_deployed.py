@@ -6,8 +6,10 @@ import pytest
 
 from stream_constructs.local.emulator import free_port
 from stream_constructs.local.local_aws import LocalAws
+from stream_constructs.operations.deployed.consumer import find_consumer
 from stream_constructs.operations.deployed.stacks import all_stacks, manifests_of
 from stream_constructs.runtime.values import encode_item
+from tests.operations.running import drift, repair
 from tests.recipes.search_index.front_door import front_door
 from tests.support.deployed import dead_letters, deploy, outputs
 
@@ -19,7 +21,7 @@ SearchStack(app, "Search")
 """
 
 
-def test_the_example_mirrors_its_table_and_parks_a_conflict(opensearch, tmp_path):
+def test_the_example_mirrors_its_table_parks_a_conflict_and_is_repaired(opensearch, tmp_path):
     port = free_port()
 
     def admits(method, path, headers, body):
@@ -54,3 +56,11 @@ def test_the_example_mirrors_its_table_and_parks_a_conflict(opensearch, tmp_path
         }
         (manifest,) = [each for stack in all_stacks(aws) for each in manifests_of(stack)]
         assert [change.keys["sku"] for change in dead_letters(aws, manifest.bucket)] == ["bad"]
+
+        opensearch.call("DELETE", "/products/_doc/%5B%22a%22%5D")
+        opensearch.call("PUT", "/products/_doc/%5B%22b%22%5D?refresh=true", {"sku": "b"})
+        dynamodb.delete_item(TableName=table, Key=encode_item({"sku": "bad"}))
+        consumer = find_consumer(aws, "Search/Products")
+        assert drift(consumer) == [("extra", "b"), ("missing", "a")]
+        repair(consumer)
+        assert list(opensearch.documents("products")) == ['["c"]', '["a"]']

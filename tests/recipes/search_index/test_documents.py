@@ -11,7 +11,7 @@ from tests.recipes.search_index.sinks import exact
 
 
 def id_of(pk, sk):
-    return document_id(TableStream("pk", "sk").put({"pk": pk, "sk": sk}))
+    return document_id(TableStream("pk", "sk").put({"pk": pk, "sk": sk}).keys.raw)
 
 
 def source_of(item, attributes=None):
@@ -32,8 +32,8 @@ def test_keys_that_hold_separators_or_are_long_get_distinct_ids_within_the_limit
 
 
 def test_a_key_that_spells_another_items_digest_does_not_collide():
-    digest = document_id(TableStream().put({"pk": "x" * 2048}))
-    assert document_id(TableStream().put({"pk": digest})) != digest
+    digest = document_id({"pk": {"S": "x" * 2048}})
+    assert document_id({"pk": {"S": digest}}) != digest
 
 
 def test_values_keep_every_digit_and_byte():

@@ -87,7 +87,7 @@ def test_the_longest_keys_get_documents_of_their_own(opensearch, name, mirror):
     table = TableStream("pk", "sk")
     keys = [{"pk": "é" * 1023 + end, "sk": b"\xff" * 1024} for end in "abc"]
     keys += [{"pk": "x" * length, "sk": b"a"} for length in (501, 502)]
-    ids = [document_id(table.put(each)) for each in keys]
+    ids = [document_id(table.put(each).keys.raw) for each in keys]
     assert len(ids[3]) == 512
     assert mirror(table.changes) == mirror([table.delete(keys[0])]) == []
     assert opensearch.documents(name).keys() == set(ids[1:])

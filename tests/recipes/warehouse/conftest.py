@@ -7,6 +7,7 @@ from botocore.config import Config
 from stream_constructs.local.http_server import serve
 from stream_constructs.sdk import create_client, new_session
 from stream_constructs.testing import TableStream
+from tests.operations.conftest import new_world  # noqa: F401
 from tests.recipes.warehouse.pipeline import Pipeline
 from tests.support.data_api import DataApi
 from tests.support.servers.postgres import run_postgres

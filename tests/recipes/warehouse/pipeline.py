@@ -11,6 +11,7 @@ from lambda_handlers.warehouse.extract import extract
 from lambda_handlers.warehouse.load import FileLoader
 from lambda_handlers.warehouse.transform import transform
 from lambda_handlers.warehouse.version import Versions
+from stream_constructs.protocol.selection import Selection
 from stream_constructs.recipes.warehouse.settings import (
     ROWS_PREFIX,
     UNTRANSFORMED_PREFIX,
@@ -86,6 +87,8 @@ class Pipeline:
         schema="public",
         table="items",
         misfortune=None,
+        clock=None,
+        selection=None,
     ):
         self.settings = LoadSettings(
             columns=[[*column, column[0]][:3] for column in columns],
@@ -97,13 +100,15 @@ class Pipeline:
             table=table,
         )
         self.firehose = Firehose(misfortune)
-        self.clock = SimulatedClock()
+        self.clock = clock or SimulatedClock()
         self.s3 = FakeS3(self.clock, keys_per_page=2)
         self.bucket = self.s3.add_bucket("test")
         self.data_client = data_client
         self.loader = self.new_loader()
         attributes = [attribute for _, _, attribute in self.settings.columns]
-        settings = ExtractSettings(delivery_stream="test", attributes=attributes)
+        settings = ExtractSettings(
+            delivery_stream="test", attributes=attributes, selection=selection or Selection()
+        )
         versions = Versions(self.clock)
         self.handler = each_batch(lambda batch: extract(batch, self.firehose, settings, versions))
 

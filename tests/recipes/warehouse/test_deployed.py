@@ -10,7 +10,9 @@ import psycopg
 import pytest
 
 from stream_constructs.local.local_aws import LocalAws
+from stream_constructs.operations.deployed.consumer import find_consumer
 from stream_constructs.runtime.values import encode_item
+from tests.operations.running import drift, repair
 from tests.support.data_api import DataApi
 from tests.support.deployed import deploy, outputs
 
@@ -87,6 +89,18 @@ def test_changes_reach_postgresql_through_firehose_s3_and_a_paused_cluster(shop)
         ],
     )
     eventually(shop.files, [])
+
+
+def test_the_loader_answers_a_verify_and_a_repair_goes_through_firehose(shop):
+    shop.put(id="edited", status="NEW")
+    status = "SELECT status FROM orders WHERE id = 'edited'"
+    eventually(lambda: shop.query(status), [("NEW",)])
+    shop.database.execute("UPDATE orders_rows SET status = 'WRONG' WHERE id = 'edited'")
+    consumer = find_consumer(shop.aws, "Warehouse/Orders")
+
+    assert drift(consumer, wait=1) == [("different", "edited")]
+    repair(consumer)
+    eventually(lambda: shop.query(status), [("NEW",)])
 
 
 @pytest.mark.parametrize("way", ["move the message", "copy the file in place", "sweep"])

@@ -1,0 +1,153 @@
+"""How a recipe's function answers `verify` about a store that only it can reach."""
+
+import json
+from abc import ABC, abstractmethod
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from hashlib import sha256
+from typing import Any
+
+from stream_constructs.protocol.records import MAX_EVENT_BYTES
+from stream_constructs.runtime import Image, failures
+from stream_constructs.runtime.invocation import OUR_FIELD
+from stream_constructs.runtime.transient import is_transient
+from stream_constructs.runtime.values import AttributeValue, Item, canonical, encode
+
+MIRROR_FIELD = "mirror"
+"""In an event's `OUR_FIELD` it holds a question, and in the reply the answer."""
+MOST_IN_A_QUESTION = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class MirrorLayout:
+    """What a `verify` needs to know before it begins.
+
+    Attributes:
+        segments: Into how many parts a scan is cut, to be read side by side.
+        caveat: What cannot be compared in this store, if anything. The operator is told.
+    """
+
+    segments: int = 1
+    caveat: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MirrorScan:
+    """A request for the next entries of one segment.
+
+    Attributes:
+        start: The last page's `next`, or `None` at the segment's start.
+        limit: About how many entries to read. It is 1,000 at most.
+        key_types: `"S"`, `"N"` or `"B"` for each of the table's keys, by name.
+    """
+
+    segment: int
+    segments: int
+    start: Any
+    limit: int
+    key_types: dict[str, str]
+
+    def keys_from(self, values: Mapping[str, object]) -> Item | None:
+        """Return the table's keys among some plain values, or `None` if they are not all there.
+
+        A binary key may be given as bytes or as base64.
+        """
+        keys = {name: _typed(kind, values.get(name)) for name, kind in self.key_types.items()}
+        return keys if all(keys.values()) else None
+
+
+@dataclass(frozen=True)
+class MirrorPage:
+    """Part of a scan.
+
+    Attributes:
+        keys: For each entry that was read, its item's keys. Give `None` for an entry that is not
+            provably this consumer's, since a repair deletes those whose items are gone.
+        next: Any JSON value that says where to go on, even hours later. `None` ends the segment.
+    """
+
+    keys: Sequence[Item | None]
+    next: Any = None
+
+
+class MirrorReader(ABC):
+    """Subclass it to let `verify` check a store, and wrap the function's handler in `serving`.
+
+    An entry is any value that DynamoDB could hold. Only its digest leaves the function.
+    """
+
+    @abstractmethod
+    def expected(self, items: Sequence[Image]) -> Sequence[object]:
+        """Return the entry that each of up to 1,000 items should have, or `None` for none."""
+
+    @abstractmethod
+    def read(self, keys: Sequence[Image]) -> Sequence[object]:
+        """Return the entry that the store has for each of up to 1,000 keys, or `None` for none."""
+
+    @abstractmethod
+    def scan(self, scan: MirrorScan) -> MirrorPage:
+        """Return the keys of a segment's next entries."""
+
+    def layout(self) -> MirrorLayout:
+        """Say how the store is to be scanned. By default it is one segment."""
+        return MirrorLayout()
+
+    def serving(self, handler: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Return a Lambda handler that answers `verify`, and passes on every other event."""
+
+        def serve(event: Any, context: Any) -> Any:
+            ours = event.get(OUR_FIELD) if isinstance(event, dict) else None
+            if not (ours and MIRROR_FIELD in ours):
+                return handler(event, context)
+            try:
+                return {MIRROR_FIELD: {"answer": self._answer(ours[MIRROR_FIELD])}}
+            except Exception as error:
+                # Raised, it would be logged whole, and count towards the stream's alarms.
+                problem = {"cause": failures.cause_of(error), "transient": is_transient(error)}
+                return {MIRROR_FIELD: problem}
+
+        return serve
+
+    def _answer(self, question: object) -> object:
+        match question:
+            case {"expected": list(items)}:
+                return _digests(self.expected, items)
+            case {"read": list(keys)}:
+                return _digests(self.read, keys)
+            case {"scan": dict(fields)}:
+                return self._page(fields)
+            case {"layout": _}:
+                return vars(self.layout())
+        raise ValueError("the function does not know this question; deploy its stack again")
+
+    def _page(self, fields: dict[str, Any]) -> dict[str, object]:
+        page = self.scan(MirrorScan(**fields))
+        answer = {"keys": list(page.keys), "next": page.next}
+        if fields["limit"] > 1 and len(json.dumps(answer)) > MAX_EVENT_BYTES:  # a reply's limit too
+            return self._page(fields | {"limit": fields["limit"] // 2})
+        return answer
+
+
+def _digests(
+    entries_of: Callable[[list[Image]], Sequence[object]], items: list[Item]
+) -> list[str | None]:
+    entries = list(entries_of(list(map(Image, items))))
+    if len(entries) != len(items):
+        raise ValueError(f"{entries_of.__name__} gave {len(entries)} entries for {len(items)}")
+    return [
+        None if entry is None else sha256(ascii(canonical(encode(entry))).encode()).hexdigest()
+        for entry in entries
+    ]
+
+
+def _typed(kind: str, value: object) -> AttributeValue:
+    match kind, value:
+        case (("S" | "B"), str()):
+            return {kind: value}
+        case "B", bytes() as data:
+            return {kind: b64encode(data).decode()}
+        case "N", (int() | Decimal()) if not isinstance(value, bool):
+            return {kind: str(value)}
+    return {}
