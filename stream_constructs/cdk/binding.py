@@ -1,6 +1,5 @@
 """What a handler may ask of its consumer."""
 
-import inspect
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +23,7 @@ from stream_constructs.cdk.function.settings import settings_environment
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.registry import Claim, Registry
 from stream_constructs.cdk.source.stream import Source
-from stream_constructs.cdk.structs import check_names, given_fields
+from stream_constructs.cdk.structs import check_names, fields_of, given_fields
 from stream_constructs.protocol.condition import Condition, names_in
 from stream_constructs.protocol.selection import Selection
 from stream_constructs.protocol.settings import Settings
@@ -315,7 +314,7 @@ class Binding:
                 "use Handler.from_function for any other"
             )
         fields = given_fields(options)
-        check_names(self.scope, fields, inspect.signature(lambda_.FunctionOptions).parameters)
+        check_names(self.scope, fields, fields_of(lambda_.FunctionOptions))
         check_function_options(self.scope, fields)
         return fields
 

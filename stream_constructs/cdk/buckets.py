@@ -6,6 +6,8 @@ from aws_cdk import RemovalPolicy
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+_PRIVATE = s3.BlockPublicAccess.BLOCK_ALL
+
 
 def private_bucket(
     scope: Construct, id: str, *, removal_policy: RemovalPolicy, **props: Any
@@ -19,7 +21,7 @@ def private_bucket(
         scope,
         id,
         auto_delete_objects=removal_policy is RemovalPolicy.DESTROY,  # else it cannot be deleted
-        block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
+        block_public_access=_PRIVATE,
         enforce_ssl=True,
         removal_policy=removal_policy,
         **props,

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aws_cdk import Duration, Stack
+from aws_cdk import Duration
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
 
 from stream_constructs.cdk.binding import Binding
+from stream_constructs.cdk.known import seconds_in, stack_of, timeout_of
 from stream_constructs.protocol.delivery_rules import (
     DEFAULTS,
     MAX_RETRY_ATTEMPTS,
@@ -56,7 +57,7 @@ def set_failure_policy(
         return FailurePolicy(None, {})
     assert isinstance(function, lambda_.Function)
     max_age = _seconds(options.get("max_record_age")) or DEFAULTS.max_record_age
-    policy = _decide(binding, options, allowance, max_age, _seconds(function.timeout))
+    policy = _decide(binding, options, allowance, max_age, _seconds(timeout_of(function)))
     surroundings = {
         "stream": binding.source.arn,
         "bucket": bucket.bucket_name,
@@ -64,7 +65,8 @@ def set_failure_policy(
         "max_age": max_age,
         "log_messages": bool(log_messages) or None,
     }
-    function.add_environment(CONSUMER_VARIABLE, Stack.of(function).to_json_string(surroundings))
+    text = stack_of(binding.scope).to_json_string(surroundings)
+    function.add_environment(CONSUMER_VARIABLE, text)
     return policy
 
 
@@ -103,6 +105,4 @@ def _decide(
 
 
 def _seconds(duration: object) -> float | None:
-    if isinstance(duration, Duration) and not duration.is_unresolved():
-        return duration.to_seconds(integral=False)
-    return None
+    return seconds_in(duration) if isinstance(duration, Duration) else None

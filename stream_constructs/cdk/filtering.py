@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from aws_cdk import Stack
 from constructs import Construct
 
 from stream_constructs import filters
 from stream_constructs.cdk.errors import ConfigurationError, warn
+from stream_constructs.cdk.known import stack_of
 from stream_constructs.filters import packed, relayed
 from stream_constructs.filters.tokens import split_at_tokens
 from stream_constructs.protocol.schema import StreamSchema
@@ -71,7 +71,7 @@ class Filtering:
         patterns = [_without_tokens(each, values) for each in self.for_mapping(start_at)]
         return PackedFilter(
             {f"stream_constructs/filters/{packed.PATTERNS_FILE}": json.dumps(patterns)},
-            {FILTER_VALUES_VARIABLE: Stack.of(self._consumer).to_json_string(values)},
+            {FILTER_VALUES_VARIABLE: stack_of(self._consumer).to_json_string(values)},
         )
 
     @contextmanager

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import node_of
 from stream_constructs.protocol.prices import check_name
 from stream_constructs.protocol.typed import load
 from stream_constructs.protocol.usage import METADATA, Footprint, Usage
@@ -21,7 +22,7 @@ def record_footprint(consumer: Construct, footprint: Footprint) -> None:
             _check(usage)
     except (TypeError, ValueError) as error:
         raise ConfigurationError(consumer, f"the handler's Footprint is wrong: {error}") from None
-    consumer.node.add_metadata(METADATA, text)
+    node_of(consumer).add_metadata(METADATA, text)
 
 
 def _check(usage: Usage) -> None:

@@ -13,6 +13,7 @@ from stream_constructs.cdk.checks.existing_function import check_existing_functi
 from stream_constructs.cdk.checks.option_values import check_options
 from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.filtering import Filtering
+from stream_constructs.cdk.known import node_of
 from stream_constructs.cdk.structs import given_fields
 from stream_constructs.filters import Filter
 from stream_constructs.protocol.delivery_rules import DEFAULTS
@@ -47,16 +48,15 @@ class MappingOptions(TypedDict, total=False):
     tumbling_window: Duration
 
 
-def _default_options() -> MappingOptions:
-    return {
-        "batch_size": DEFAULTS.batch_size,
-        "bisect_batch_on_error": DEFAULTS.bisect_batch_on_error,
-        "max_record_age": Duration.seconds(DEFAULTS.max_record_age),
-        "metrics_config": lambda_.MetricsConfig(metrics=[lambda_.MetricType.EVENT_COUNT]),
-        "report_batch_item_failures": DEFAULTS.report_batch_item_failures,
-        "retry_attempts": DEFAULTS.retry_attempts,
-        "starting_position": lambda_.StartingPosition.TRIM_HORIZON,
-    }
+_DEFAULT_OPTIONS: MappingOptions = {
+    "batch_size": DEFAULTS.batch_size,
+    "bisect_batch_on_error": DEFAULTS.bisect_batch_on_error,
+    "max_record_age": Duration.seconds(DEFAULTS.max_record_age),
+    "metrics_config": lambda_.MetricsConfig(metrics=[lambda_.MetricType.EVENT_COUNT]),
+    "report_batch_item_failures": DEFAULTS.report_batch_item_failures,
+    "retry_attempts": DEFAULTS.retry_attempts,
+    "starting_position": lambda_.StartingPosition.TRIM_HORIZON,
+}
 
 
 def create_mapping(
@@ -71,7 +71,7 @@ def create_mapping(
     Args:
         keys_only_hint: If filters may test only keys, what to use instead.
     """
-    options: dict[str, Any] = {**_default_options(), **given}
+    options: dict[str, Any] = {**_DEFAULT_OPTIONS, **given}
     if {"start_at", "starting_position"} <= given.keys():
         raise binding.error("start_at and starting_position are both set; use one")
     check_options(binding.scope, options, binding.source)
@@ -107,12 +107,12 @@ def create_mapping(
         support_s3_on_failure_destination=True,
         **options,
     )
-    if not Resource.is_owned_resource(binding.function):
+    if not (binding.owns_function or Resource.is_owned_resource(binding.function)):
         resource = mapping.node.default_child
         assert isinstance(resource, lambda_.CfnEventSourceMapping)
         resource.function_name = binding.function.function_arn  # its name would drop an alias
     # Lambda checks the role's access at creation, and may dead-letter a backlog at once.
-    mapping.node.add_dependency(binding.permissions.policy, dead_letters.announcement)
+    node_of(mapping).add_dependency(binding.permissions.policy, dead_letters.announcement)
     return mapping
 
 

@@ -4,8 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import jsii
+from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from constructs import Construct, IConstruct, IValidation
+
+from stream_constructs.cdk.known import asked_once, stack_of
 
 _METADATA_KEY = "stream-constructs:registry"
 
@@ -37,12 +40,7 @@ class Registry:
 
     @staticmethod
     def of(scope: IConstruct) -> "Registry":
-        root = scope.node.root.node
-        for entry in root.metadata:
-            if isinstance(entry.data, Registry):
-                return entry.data
-        root.add_metadata(_METADATA_KEY, registry := Registry())
-        return registry
+        return _registry_above(stack_of(scope))
 
     def claim(self, kind: str, claim: Claim) -> list[Claim]:
         """Record a claim, and return the earlier ones on the same thing."""
@@ -56,3 +54,13 @@ class Registry:
     def validate(self) -> list[str]:
         # Node holds a Python object by reference only if it implements some interface.
         return []
+
+
+@asked_once
+def _registry_above(stack: Stack) -> Registry:
+    root = stack.node.root.node
+    for entry in root.metadata:
+        if isinstance(entry.data, Registry):
+            return entry.data
+    root.add_metadata(_METADATA_KEY, registry := Registry())
+    return registry

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Unpack
 
-from aws_cdk import Token
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kinesis as kinesis
@@ -18,6 +17,8 @@ from stream_constructs.cdk.consumer import ConsumerOptions, StreamConsumer
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.function.code import library_code
 from stream_constructs.cdk.handler import Handler, HandlerConfig
+from stream_constructs.cdk.known import node_of, path_of, seconds_in
+from stream_constructs.cdk.monitoring.metrics import longest_invocation
 from stream_constructs.cdk.monitoring.options import AlarmOptions
 from stream_constructs.cdk.source.relay_stream import RelayStream
 from stream_constructs.protocol.relay import LATE_PUT_SECONDS, RelaySettings
@@ -69,9 +70,9 @@ class StreamRelay(Construct):
         self._source = RelayStream(self, table, stream, stream_props)
         self.stream: kinesis.IStream = self._source.stream
         self.reader: StreamConsumer = StreamConsumer(
-            self, "Reader", table=table, handler=_Copying(self.stream), **options
+            self, "Reader", table=table, handler=_Copying(self._source), **options
         )
-        self.reader._answer_to(self.node.path, is_relay=True)
+        self.reader._answer_to(path_of(self), is_relay=True)
         self.alarm_topic: sns.ITopic = self.reader.alarm_topic
         self.consumers: list[StreamConsumer] = []
         self._forwarding = ForwardingGrants()
@@ -83,7 +84,7 @@ class StreamRelay(Construct):
 
         It shares the relay's alarm topic unless it is given its own.
         """
-        if self.node.try_find_child(id):
+        if node_of(self).try_find_child(id):
             raise ConfigurationError(self, f"already has a child {id!r}; choose another ID")
         options = sharing_topic(options, self.alarm_topic)
         options["relay"] = self
@@ -122,23 +123,23 @@ def sharing_topic(options: ConsumerOptions, topic: sns.ITopic | None) -> Consume
 
 @dataclasses.dataclass(frozen=True)
 class _Copying(Handler):
-    stream: kinesis.IStream
+    into: RelayStream
 
     def bind(self, binding: Binding) -> HandlerConfig:
         function = binding.create_function(
             library_code("relay"),
-            settings=RelaySettings(stream_arn=self.stream.stream_arn),
+            settings=RelaySettings(stream_arn=self.into.arn),
             defaults=lambda_.FunctionOptions(memory_size=1024),
         )
-        timeout = function.timeout.to_seconds() if function.timeout else 0
-        if timeout < _LEAST_TIMEOUT_SECONDS and not Token.is_unresolved(timeout):
+        timeout = seconds_in(longest_invocation(function))
+        if timeout is not None and timeout < _LEAST_TIMEOUT_SECONDS:
             raise binding.error(
                 f"function_options.timeout must be {_LEAST_TIMEOUT_SECONDS} seconds or more, to "
                 f"wait out a put that may land late; got {timeout:g}"
             )
         actions = ["kinesis:DescribeStreamSummary", "kinesis:PutRecords"]
-        binding.permissions.allow(actions, [self.stream.stream_arn])
-        binding.permissions.allow_key(self.stream.encryption_key, "kms:GenerateDataKey")
+        binding.permissions.allow(actions, [self.into.arn])
+        binding.permissions.allow_key(self.into.stream.encryption_key, "kms:GenerateDataKey")
         return HandlerConfig(
             mapping_defaults={"batch_size": 10_000},
             no_backfill="it is a relay, which takes only live changes; name one of its consumers",

@@ -8,6 +8,7 @@ from typing import Any
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import asked_once
 
 
 def given_fields(struct: object) -> dict[str, Any]:
@@ -15,9 +16,13 @@ def given_fields(struct: object) -> dict[str, Any]:
     if struct is None:
         return {}
     if not isinstance(struct, Mapping):
-        names = inspect.signature(type(struct)).parameters
-        struct = {name: getattr(struct, name) for name in names}
+        struct = {name: getattr(struct, name) for name in fields_of(type(struct))}
     return {name: value for name, value in struct.items() if value is not None}
+
+
+@asked_once
+def fields_of(kind: type) -> Collection[str]:
+    return inspect.signature(kind).parameters
 
 
 def check_names(scope: Construct, given: Iterable[str], known: Collection[str]) -> None:

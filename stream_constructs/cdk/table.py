@@ -12,6 +12,7 @@ from stream_constructs.cdk.access.following import grant_follow
 from stream_constructs.cdk.consumer import ConsumerOptions, StreamConsumer
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.handler import Handler
+from stream_constructs.cdk.known import node_of, path_of
 from stream_constructs.cdk.relay import StreamRelay, sharing_topic
 from stream_constructs.cdk.structs import given_fields
 
@@ -82,7 +83,7 @@ class StreamTable(Construct):
             self._adopt_topic(consumer.alarm_topic)
         self._topic = self._topic or consumer.alarm_topic
         self.consumers.append(consumer)
-        self.consumers[0]._answer_to(None if self._is_ambiguous else self.node.path)
+        self.consumers[0]._answer_to(None if self._is_ambiguous else path_of(self))
         return consumer
 
     def add_relay(
@@ -116,7 +117,7 @@ class StreamTable(Construct):
     def _is_ambiguous(self) -> bool:
         # Were the first of several to stand for the table, swapping two lines would point every
         # grant and command at the other one.
-        return len(self.consumers) > 1 and self.consumers[0].node.id != _MAIN_ID
+        return len(self.consumers) > 1 and node_of(self.consumers[0]).id != _MAIN_ID
 
     @property
     def _first_consumer(self) -> StreamConsumer:

@@ -7,6 +7,8 @@ from typing import Any
 from aws_cdk import Validations
 from constructs import IConstruct
 
+from stream_constructs.cdk.known import node_of
+
 _METADATA_KEY = Validations.ACKNOWLEDGED_RULES_METADATA_KEY
 
 
@@ -14,7 +16,7 @@ def acknowledge(resource: IConstruct, reasons: Mapping[str, str]) -> None:
     """Record why each finding, by its ID, does not apply to the resource or its children."""
     # One entry serves any number of findings, where `Validations.acknowledge` takes a stack trace
     # for each and rejects an ID that holds `::` more than once, as most ARNs do.
-    resource.node.add_metadata(_METADATA_KEY, dict(reasons))
+    node_of(resource).add_metadata(_METADATA_KEY, dict(reasons))
 
 
 def wildcard_finding(resolved_arn: Any) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jsii
-from aws_cdk import Resource, Stack
+from aws_cdk import Resource
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import IValidation
 
 from stream_constructs.cdk.access.compliance import acknowledge, wildcard_finding
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import node_of, stack_of
 
 
 @jsii.implements(IValidation)
@@ -24,7 +25,7 @@ class Permissions:
     def __init__(self, policy: iam.Policy | iam.ManagedPolicy) -> None:
         self.policy = policy
         self._wildcards: dict[str, str] = {}
-        self.policy.node.add_validation(self)
+        node_of(policy).add_validation(self)
 
     def allow(
         self,
@@ -72,7 +73,7 @@ class Permissions:
     def validate(self) -> list[str]:
         # A finding's ID spells out the resolved ARN, which is known only once references between
         # stacks are in place. Validation is the first hook after that, and precedes cdk-nag.
-        resolved = Stack.of(self.policy).resolve(list(self._wildcards))
-        findings = map(wildcard_finding, resolved)
-        acknowledge(self.policy, dict(zip(findings, self._wildcards.values(), strict=True)))
+        if self._wildcards:
+            findings = map(wildcard_finding, stack_of(self.policy).resolve(list(self._wildcards)))
+            acknowledge(self.policy, dict(zip(findings, self._wildcards.values(), strict=True)))
         return []

@@ -8,12 +8,14 @@ from aws_cdk import Names
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
+from stream_constructs.cdk.known import node_of
+
 _CUSTOMIZE_ROLES = "@aws-cdk/iam:customizeRoles"
 
 
 def attach_policy(scope: Construct, id: str, role: iam.IRole) -> iam.Policy:
     """Give the role a policy that lives with `scope`, so that no cycle between stacks arises."""
-    if scope.node.try_get_context(_CUSTOMIZE_ROLES):
+    if node_of(scope).try_get_context(_CUSTOMIZE_ROLES):
         return _ReportedPolicy(scope, id, role)
     # The default name is the logical ID, which two stacks that share a role could both have.
     name = Names.unique_resource_name(scope, max_length=100) + id

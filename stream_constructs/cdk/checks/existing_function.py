@@ -1,10 +1,10 @@
 """Warning of settings on a user's own function that do not suit a stream."""
 
-from aws_cdk import Token
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from stream_constructs.cdk.errors import warn
+from stream_constructs.cdk.known import is_token
 
 _LAMBDA_DEFAULT_TIMEOUT = 3
 _LEAST_MILLISECONDS_A_CHANGE = 100  # room for one call over the network, and a retry of it
@@ -19,7 +19,7 @@ def check_existing_function(
     if not isinstance(resource, lambda_.CfnFunction):
         return
     timeout = resource.timeout or _LAMBDA_DEFAULT_TIMEOUT
-    known = not (Token.is_unresolved(timeout) or Token.is_unresolved(batch_size))
+    known = not (is_token(timeout) or is_token(batch_size))
     if known and batch_size > (fits := int(timeout * 1000 // _LEAST_MILLISECONDS_A_CHANGE)):
         warn(
             consumer,

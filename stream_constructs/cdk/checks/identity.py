@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from aws_cdk import Stack, Stage, Token
+from aws_cdk import Stage
 from aws_cdk import aws_dynamodb as dynamodb
 from constructs import IConstruct
 
+from stream_constructs.cdk.known import is_token, location_of, stack_of
 from stream_constructs.cdk.source.table_facts import differ, facts_of
 from stream_constructs.filters.tokens import is_unresolved, without_tokens
 
@@ -28,12 +29,12 @@ class Identity:
     @classmethod
     def of(cls, scope: IConstruct, arn: str, *names: str | None) -> Self:
         """Describe a resource that is defined or imported in a scope."""
-        stack, stage = Stack.of(scope), Stage.of(scope)
+        here, stage = location_of(stack_of(scope)), Stage.of(scope)
         parts = without_tokens(arn).split(":")
         region, account = parts[3:5] if len(parts) > 5 else ("", "")
         return cls(
-            account=account or stack.account,
-            region=region or stack.region,
+            account=account or here.account,
+            region=region or here.region,
             stage=stage.node.path if stage else "",
             names=frozenset(comparable(scope, name) for name in (arn, *names) if name),
         )
@@ -52,9 +53,9 @@ class Identity:
 
 def comparable(scope: IConstruct, text: str) -> str:
     """Return text that is equal for two tokens with one meaning, such as imports of one export."""
-    if not Token.is_unresolved(text):
+    if not is_token(text):
         return text
-    resolved = Stack.of(scope).resolve(text)
+    resolved = stack_of(scope).resolve(text)
     if isinstance(resolved, str):
         return resolved
     written = json.dumps(resolved, sort_keys=True)

@@ -4,12 +4,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import jsii
-from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from constructs import Construct, IValidation
 
 from stream_constructs.cdk.errors import warn
+from stream_constructs.cdk.known import node_of, stack_of
 from stream_constructs.cdk.source.table_facts import in_other_environment
 
 GRANTS_ID = "Grants"
@@ -29,8 +29,8 @@ class LoopGuard:
     def validate(self) -> list[str]:
         # A recipe's own grants are in another policy: it knows how not to loop.
         policies = (
-            self._consumer.node.try_find_child(GRANTS_ID),
-            self._role.node.try_find_child("DefaultPolicy"),
+            node_of(self._consumer).try_find_child(GRANTS_ID),
+            node_of(self._role).try_find_child("DefaultPolicy"),
         )
         if any(isinstance(policy, iam.Policy) and self._writes(policy) for policy in policies):
             warn(
@@ -42,7 +42,7 @@ class LoopGuard:
         return []
 
     def _writes(self, policy: iam.Policy) -> bool:
-        stack = Stack.of(policy)
+        stack = stack_of(policy)
         if in_other_environment(self._table, stack):
             return False
         arn = stack.resolve(self._table.table_arn)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from aws_cdk import Duration, Resource, Stack, Token
+from aws_cdk import Duration, Resource, Stack
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError, warn
+from stream_constructs.cdk.known import is_token, seconds_in
 from stream_constructs.cdk.source.stream import Source
 from stream_constructs.cdk.source.table_facts import differ
 from stream_constructs.protocol.delivery_rules import (
@@ -73,9 +74,9 @@ def _check_ranges(consumer: Construct, options: Mapping[str, Any]) -> dict[str, 
             raise ConfigurationError(
                 consumer, f"{name} must be a Duration, such as Duration.seconds(60), got {value!r}"
             )
-        if value.is_unresolved() if timed else Token.is_unresolved(value):
+        number = seconds_in(value) if timed else value
+        if number is None or is_token(number):
             continue
-        number = value.to_seconds(integral=False) if timed else value
         if not isinstance(number, int | float) or number % 1 or not least <= number <= most:
             unit = " whole seconds" if timed else ""
             raise ConfigurationError(

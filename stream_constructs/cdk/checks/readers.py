@@ -8,6 +8,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct, IConstruct, IValidation
 
 from stream_constructs.cdk.errors import ConfigurationError, warn
+from stream_constructs.cdk.known import node_of, path_of
 from stream_constructs.cdk.registry import Claim, Registry
 from stream_constructs.cdk.source.stream import Source
 from stream_constructs.cdk.source.table_facts import is_global
@@ -19,16 +20,20 @@ _MAX_READERS = 2
 class _Reader(NamedTuple):
     owner: IConstruct
     source: Source
-    mapping: lambda_.CfnEventSourceMapping
+    mapping: lambda_.EventSourceMapping | lambda_.CfnEventSourceMapping
+
+    @property
+    def resource(self) -> lambda_.CfnEventSourceMapping:
+        resource = node_of(self.mapping).default_child or self.mapping
+        assert isinstance(resource, lambda_.CfnEventSourceMapping)
+        return resource
 
 
 def add_reader(consumer: Construct, source: Source, mapping: lambda_.EventSourceMapping) -> None:
     registry = Registry.of(consumer)
     if not registry.claims(_STREAM):
         consumer.node.root.node.add_validation(_OtherMappings(consumer.node.root, registry))
-    resource = mapping.node.default_child
-    assert isinstance(resource, lambda_.CfnEventSourceMapping)
-    reader = _Reader(consumer, source, resource)
+    reader = _Reader(consumer, source, mapping)
     claim = Claim(names=(source.arn,), consumer=consumer, table=source.table, details=reader)
     _check(reader, [cast(_Reader, each.details) for each in registry.claim(_STREAM, claim)])
 
@@ -45,12 +50,15 @@ class _OtherMappings:
         readers: dict[str | None, list[_Reader]] = {}
         for claim in self._registry.claims(_STREAM):
             readers.setdefault(claim.names[0], []).append(cast(_Reader, claim.details))
+        ours = {id(each.mapping) for same in readers.values() for each in same}
+        others = (
+            node
+            for node in self._app.node.find_all()
+            if isinstance(node, lambda_.CfnEventSourceMapping) and id(node.node.scope) not in ours
+        )
         try:
-            for node in self._app.node.find_all():
-                if not isinstance(node, lambda_.CfnEventSourceMapping):
-                    continue
-                earlier = readers.get(node.event_source_arn)
-                if earlier and all(each.mapping.node.path != node.node.path for each in earlier):
+            for node in others:
+                if earlier := readers.get(node.event_source_arn):
                     _check(reader := _Reader(node, earlier[0].source, node), earlier)
                     earlier.append(reader)
         except ConfigurationError as error:
@@ -61,10 +69,10 @@ class _OtherMappings:
 def _check(reader: _Reader, earlier: Sequence[_Reader]) -> None:
     if not earlier:
         return
-    owner, source, mapping = reader
-    table = source.table.node.path
+    owner, source, mapping = reader.owner, reader.source, reader.resource
+    table, function = path_of(source.table), mapping.function_name
     for other in earlier:
-        if other.mapping.function_name == mapping.function_name:
+        if other.resource.function_name == function:
             raise ConfigurationError(
                 owner,
                 f"its function already reads the stream of {table} through "
@@ -73,7 +81,7 @@ def _check(reader: _Reader, earlier: Sequence[_Reader]) -> None:
             )
     if source.schema.enveloped or mapping.enabled is False:
         return
-    active = [each.owner.node.path for each in earlier if each.mapping.enabled is not False]
+    active = [path_of(each.owner) for each in earlier if each.resource.enabled is not False]
     if len(active) >= _MAX_READERS:
         raise ConfigurationError(
             owner,

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar, cast
 
 from stream_constructs.cdk.binding import Binding
 from stream_constructs.cdk.checks.identity import Identity, comparable
+from stream_constructs.cdk.known import path_of
 from stream_constructs.filters import overlap
 
 Layout = TypeVar("Layout")
@@ -59,7 +60,7 @@ def refuse_clashes(
     def check(patterns: Sequence[str]) -> None:
         scope, source = binding.scope, binding.source
         selection = overlap.Selection(patterns, source.schema)
-        ours = Writer(scope.node.path, layout, sink, Identity.of_table(source.table), selection)
+        ours = Writer(path_of(scope), layout, sink, Identity.of_table(source.table), selection)
         names = (comparable(scope, name) for name in place)
         for claim in binding.claim_sink(kind, *names, details=ours):
             theirs = cast(Writer[Layout], claim.details)

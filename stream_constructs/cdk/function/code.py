@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from aws_cdk import Token
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
@@ -18,6 +17,7 @@ from stream_constructs.cdk.function.project import read_project
 from stream_constructs.cdk.function.source_files import SourceFiles
 from stream_constructs.cdk.function.user_code import UserCode
 from stream_constructs.cdk.function.uv_command import Target
+from stream_constructs.cdk.known import asked_once, is_token
 
 _PACKAGE = Path(__file__).parents[2]
 _IN_EVERY_ZIP = ("runtime", "sdk", "protocol", "filters", "follow")
@@ -78,7 +78,7 @@ class PythonCode:
                 problem = "clashes with a file that is in the zip already; choose another path"
             elif not isinstance(content, str | bytes):
                 problem = f"must be text or bytes, got a {type(content).__name__}"
-            elif isinstance(content, str) and Token.is_unresolved(content):
+            elif isinstance(content, str) and is_token(content):
                 problem = "holds a token, which is unknown until deployment; pass that in settings"
             else:
                 added[name] = content.encode() if isinstance(content, str) else content
@@ -91,8 +91,13 @@ class PythonCode:
     ) -> lambda_.Code:
         if self._user_code is None:
             return Archive(self.files).to_asset()
-        target = Target.of(runtime.name.removeprefix("python"), architecture.name)
+        target = Target.of(_name_of(runtime).removeprefix("python"), _name_of(architecture))
         return self._user_code.to_asset(self.files, target)
+
+
+@asked_once
+def _name_of(platform: lambda_.Runtime | lambda_.Architecture) -> str:
+    return platform.name
 
 
 @cache

@@ -31,6 +31,13 @@ _REFUSED_OPTIONS = {
     "log_removal_policy": _CUSTOM_RESOURCE,
     "tenancy_config": "cannot be used with an event source mapping; remove it",
 }
+_RUNTIME = lambda_.Runtime.PYTHON_3_14
+_DEFAULT_OPTIONS = {
+    "architecture": lambda_.Architecture.ARM_64,
+    "memory_size": 512,
+    "timeout": Duration.seconds(DEFAULTS.timeout),
+}
+_LAMBDA = iam.ServicePrincipal("lambda.amazonaws.com")
 _VPC_POLICY = "service-role/AWSLambdaVPCAccessExecutionRole"
 
 
@@ -79,9 +86,7 @@ class PythonFunction(Construct):
     ) -> None:
         super().__init__(scope, id)
         props: dict[str, Any] = {
-            "architecture": lambda_.Architecture.ARM_64,
-            "memory_size": 512,
-            "timeout": Duration.seconds(DEFAULTS.timeout),
+            **_DEFAULT_OPTIONS,
             **({} if "log_format" in options else {"logging_format": lambda_.LoggingFormat.JSON}),
             **options,
         }
@@ -99,7 +104,7 @@ class PythonFunction(Construct):
             props["role"] = self._create_role(write_logs, in_vpc="vpc" in props)
         self.role: iam.IRole = props["role"]
 
-        runtime = runtime or lambda_.Runtime.PYTHON_3_14
+        runtime = runtime or _RUNTIME
         self.function = lambda_.Function(
             self,
             "Default",
@@ -128,7 +133,7 @@ class PythonFunction(Construct):
         role = iam.Role(
             self,
             "Role",
-            assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"),
+            assumed_by=_LAMBDA,
             inline_policies={"Logs": iam.PolicyDocument(statements=[write_logs])},
         )
         if in_vpc:

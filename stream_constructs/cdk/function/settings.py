@@ -5,10 +5,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from aws_cdk import Stack, Token
+from aws_cdk import Stack
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import is_token, stack_of
 from stream_constructs.protocol.settings import VARIABLE, Settings
 from stream_constructs.protocol.typed import load
 
@@ -40,7 +41,7 @@ def settings_environment(scope: Construct, settings: Settings) -> dict[str, str]
             f"the recipe's settings take {total} bytes, and a function's environment has room for "
             f"{_MAX_BYTES}; shorten {_largest(fields)}",
         )
-    return {VARIABLE: _with_tokens(Stack.of(scope), fields)}
+    return {VARIABLE: _with_tokens(stack_of(scope), fields)}
 
 
 def _check_same(given: Any, read: Any, path: str) -> None:
@@ -67,7 +68,7 @@ def _with_tokens(stack: Stack, value: object) -> str:
     could_be_token = isinstance(value, str | int | float) or (
         isinstance(value, list) and len(value) == 1 and isinstance(value[0], str)
     )
-    if could_be_token and Token.is_unresolved(value):
+    if could_be_token and is_token(value):
         return stack.to_json_string(value)
     if isinstance(value, list):
         return f"[{','.join(_with_tokens(stack, each) for each in value)}]"

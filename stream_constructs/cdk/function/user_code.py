@@ -20,6 +20,7 @@ from stream_constructs.cdk.function.imports import failing_import
 from stream_constructs.cdk.function.project import Project
 from stream_constructs.cdk.function.resolution import unmet
 from stream_constructs.cdk.function.uv_command import Target
+from stream_constructs.cdk.known import asked_once, node_of, stack_of
 
 SOURCES_METADATA = "stream-constructs:sources"
 """On a consumer, it names the file in the cloud assembly that says where its code came from."""
@@ -37,7 +38,7 @@ class UserCode:
 
     def to_asset(self, files: Mapping[str, Path | bytes], target: Target) -> lambda_.Code:
         with blaming(self.scope):
-            if self.project.manifests and not Stack.of(self.scope).bundling_required:
+            if self.project.manifests and not stack_of(self.scope).bundling_required:
                 return Archive(files).to_asset()  # `cdk ls` and the like, which stage nothing
             dependencies = self._install(target)
             archive = Archive(files, [*dependencies.fetched, *dependencies.built], str(target))
@@ -50,7 +51,7 @@ class UserCode:
         manifests = tuple(self.project.manifests)
         if not manifests:
             return Dependencies()
-        in_app = _installed.setdefault(self.scope.node.root, {})
+        in_app = _installed.setdefault(node_of(self.scope).root, {})
         if (manifests, target) not in in_app:
             in_app[manifests, target] = install_dependencies(manifests, target)
         dependencies = in_app[manifests, target]
@@ -86,11 +87,16 @@ class UserCode:
         content = json.dumps(sources, default=str).encode()
         # In a file, since a list of thousands would go through jsii once for each consumer.
         name = f"sources.{hashlib.sha256(content).hexdigest()[:16]}.json"
-        if stage := Stage.of(self.scope):
-            folder = Path(stage.outdir)
+        if folder := _assembly_folder(stack_of(self.scope)):
             folder.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-            self.scope.node.add_metadata(SOURCES_METADATA, name)
+            node_of(self.scope).add_metadata(SOURCES_METADATA, name)
+
+
+@asked_once
+def _assembly_folder(stack: Stack) -> Path | None:
+    stage = Stage.of(stack)
+    return Path(stage.outdir) if stage else None
 
 
 @jsii.implements(IValidation)

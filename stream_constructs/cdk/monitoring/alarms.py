@@ -11,14 +11,20 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import asked_once, location_of, path_of, stack_of
+from stream_constructs.cdk.monitoring.metrics import LambdaMetric
 from stream_constructs.cdk.monitoring.options import AlarmOptions, check_alarm_options
-from stream_constructs.cdk.monitoring.topic import create_topic, prepare_topic
+from stream_constructs.cdk.monitoring.topic import AlarmTopic, prepare_topic
 
 _PERIOD_SECONDS = 300
 # How long we allow for a metric to reach CloudWatch once it is emitted. AWS gives no figure.
 _TRANSIT_SECONDS = 180
 # Enough for a consumer that works five times as fast as the table is written to read a day's worth.
 _CATCH_UP_MINUTES = 6 * 60
+# A sliding window regroups the failures every minute, so an alarm that counts them would flap.
+_BY_THE_CLOCK = cloudwatch.CfnAlarm.EvaluationWindowProperty(
+    wall_clock_window=cloudwatch.CfnAlarm.WallClockWindowProperty(timezone="UTC")
+)
 
 
 class Alarms(Construct):
@@ -35,10 +41,11 @@ class Alarms(Construct):
         self.by_id: dict[str, cloudwatch.Alarm] = {}
         self._consumer = consumer
         self._lasting: set[str] = set()
-        self._path = consumer.node.path
+        self._path = path_of(consumer)
         if options.topic:
             prepare_topic(consumer, options.topic)
-        self.topic: sns.ITopic = options.topic or create_topic(self, "Topic")
+        account = location_of(stack_of(consumer)).account
+        self.topic: sns.ITopic = options.topic or AlarmTopic(self, "Topic", account)
         self._notify = actions.SnsAction(self.topic)
 
     def add(
@@ -81,18 +88,10 @@ class Alarms(Construct):
             # A quiet table sends nothing, which is no failure.
             treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         )
-        resource = _resource(alarm)
-        if (retried or late_by) and resource.period not in (None, _PERIOD_SECONDS):
-            raise ConfigurationError(
-                self._consumer,
-                f"alarm {id!r} has retried or late_by, which need a metric whose period is five "
-                f"minutes; got {resource.period} seconds",
-            )
+        if (retried or late_by) and not isinstance(metric, LambdaMetric):
+            self._check_period(id, alarm)
         if enough > 1:
-            # A sliding window regroups the failures every minute, so the alarm would flap.
-            resource.evaluation_window = cloudwatch.CfnAlarm.EvaluationWindowProperty(
-                wall_clock_window=cloudwatch.CfnAlarm.WallClockWindowProperty(timezone="UTC")
-            )
+            _resource(alarm).evaluation_window = _BY_THE_CLOCK
         if recovers:
             alarm.add_ok_action(self._notify)
         else:
@@ -105,7 +104,7 @@ class Alarms(Construct):
         self, id: str, count: cloudwatch.IMetric, *, broke: str, patience: Duration
     ) -> cloudwatch.Alarm:
         """Add an alarm that fires when a count is no longer reported, not even as zero."""
-        seconds = patience.to_seconds(integral=False)
+        seconds = _seconds(patience)
         alarm = self._create(
             id,
             broke,
@@ -124,10 +123,18 @@ class Alarms(Construct):
 
     def _also_notify(self, topic: sns.ITopic) -> None:
         action = actions.SnsAction(topic)
-        for alarm in self.by_id.values():
+        for id, alarm in self.by_id.items():
             alarm.add_alarm_action(action)
-            if alarm.node.id not in self._lasting:
+            if id not in self._lasting:
                 alarm.add_ok_action(action)
+
+    def _check_period(self, id: str, alarm: cloudwatch.Alarm) -> None:
+        if (period := _resource(alarm).period) not in (None, _PERIOD_SECONDS):
+            raise ConfigurationError(
+                self._consumer,
+                f"alarm {id!r} has retried or late_by, which need a metric whose period is five "
+                f"minutes; got {period} seconds",
+            )
 
     def _create(self, id: str, broke: str, command: str | None, **rule: Any) -> cloudwatch.Alarm:
         if id in self.by_id:
@@ -145,11 +152,17 @@ def _periods_to_see(failures: int, late_by: Duration | None) -> int:
     Such a shard reports once an invocation, at its end, but stamped with its start. By then the
     healthy shards have filled that period and later ones with good values.
     """
-    late = late_by.to_seconds(integral=False) if late_by else 0
+    late = _seconds(late_by) if late_by else 0
     apart = max(late, _PERIOD_SECONDS)
     return math.ceil((failures * apart + late + _TRANSIT_SECONDS) / _PERIOD_SECONDS)
 
 
+@asked_once
+def _seconds(duration: Duration) -> float:
+    return duration.to_seconds(integral=False)
+
+
+@asked_once
 def _resource(alarm: cloudwatch.Alarm) -> cloudwatch.CfnAlarm:
     resource = alarm.node.default_child
     assert isinstance(resource, cloudwatch.CfnAlarm)

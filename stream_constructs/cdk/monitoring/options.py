@@ -1,12 +1,13 @@
 """What a user may choose about a consumer's alarms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from aws_cdk import Duration, Token
+from aws_cdk import Duration
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import is_token, seconds_in
 
 _COUNTS = (
     "reported_failures",
@@ -33,8 +34,8 @@ class AlarmOptions:
     """
 
     topic: sns.ITopic | None = None
-    lag: Duration | None = field(default_factory=lambda: Duration.minutes(10))
-    not_polling: Duration | None = field(default_factory=lambda: Duration.hours(1))
+    lag: Duration | None = Duration.minutes(10)  # noqa: RUF009 (a Duration is immutable)
+    not_polling: Duration | None = Duration.hours(1)  # noqa: RUF009
     reported_failures: int | None = 1
     function_errors: int | None = 1
     throttles: int | None = 1
@@ -55,18 +56,18 @@ def check_alarm_options(consumer: Construct, options: AlarmOptions) -> None:
 
     for name in ("lag", "not_polling"):
         duration = getattr(options, name)
-        if duration and (not isinstance(duration, Duration) or duration.is_unresolved()):
+        if duration and (not isinstance(duration, Duration) or seconds_in(duration) is None):
             raise refuse(
                 name,
                 "a Duration that is known at synthesis, such as Duration.minutes(30), since the "
                 "CDK cannot convert a token's unit",
             )
     patience = options.not_polling
-    if patience and not 10 <= patience.to_minutes(integral=False) <= 20 * 60:
+    if patience and not 10 * 60 <= (seconds_in(patience) or 0) <= 20 * 3600:
         raise refuse("not_polling", f"10 minutes to 20 hours, got {patience.to_human_string()}")
     for name in _COUNTS:
         count = getattr(options, name)
-        if count is not None and count < 1 and not Token.is_unresolved(count):
+        if count is not None and count < 1 and not is_token(count):
             raise refuse(name, f"1 or more, or None for no alarm, got {count}")
     if options.failing_periods not in range(1, _MAX_FAILING_PERIODS + 1):
         raise refuse(

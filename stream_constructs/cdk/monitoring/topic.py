@@ -8,30 +8,36 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct, IConstruct
 
 from stream_constructs.cdk.errors import ConfigurationError, warn
+from stream_constructs.cdk.known import location_of, path_of, stack_of
 from stream_constructs.cdk.source.table_facts import differ
 
 _PREPARED = "stream-constructs:alarm-topic"
+_CLOUDWATCH = iam.ServicePrincipal("cloudwatch.amazonaws.com")
 
 
-def create_topic(scope: Construct, id: str) -> sns.Topic:
-    # Not encrypted: CloudWatch cannot use SNS's own key, a customer key costs more than all the
-    # alarms together, and the messages hold no item data.
-    topic = sns.Topic(scope, id, enforce_ssl=True)
-    topic.add_to_resource_policy(_for_cloudwatch(topic, ["sns:Publish"], topic.topic_arn))
-    topic.node.add_metadata(_PREPARED, True)
-    return topic
+class AlarmTopic(sns.Topic):
+    """A topic that admits the alarms of its own account.
+
+    It is not encrypted: CloudWatch cannot use SNS's own key, a customer key costs more than all the
+    alarms together, and the messages hold no item data.
+    """
+
+    def __init__(self, scope: Construct, id: str, account: str) -> None:
+        super().__init__(scope, id, enforce_ssl=True)
+        self.add_to_resource_policy(_for_cloudwatch(account, ["sns:Publish"], self.topic_arn))
 
 
 def prepare_topic(consumer: Construct, topic: sns.ITopic) -> None:
     """Open the user's topic and its key to CloudWatch, or refuse a topic that cannot work."""
-    argument = f"alarms.topic {topic.node.path}"
+    (account, region), there = location_of(stack_of(consumer)), topic.env
+    argument = f"alarms.topic {path_of(topic)}"
     if topic.fifo:
         raise ConfigurationError(
             consumer, f"{argument} is a FIFO topic, which alarms cannot notify; use a standard one"
         )
-    if differ(topic.env.region, region := Stack.of(consumer).region):
+    if differ(there.region, region):
         raise ConfigurationError(
-            consumer, f"{argument} is in {topic.env.region}; alarms need a topic in {region}"
+            consumer, f"{argument} is in {there.region}; alarms need a topic in {region}"
         )
     key = topic.master_key
     if key and key.key_arn.endswith("alias/aws/sns"):
@@ -47,13 +53,14 @@ def prepare_topic(consumer: Construct, topic: sns.ITopic) -> None:
             f"{argument} has an imported key; no alarm will arrive unless the key's policy allows "
             "cloudwatch.amazonaws.com to call kms:Decrypt and kms:GenerateDataKey*",
         )
-    account = Stack.of(consumer).account
-    foreign = differ(account, topic.env.account)
+    foreign = differ(account, there.account)
+    if isinstance(topic, AlarmTopic) and not foreign:
+        return
     mark = account if foreign else True
     if any(entry.type == _PREPARED and entry.data == mark for entry in topic.node.metadata):
         return
     topic.node.add_metadata(_PREPARED, mark)
-    owner = consumer if foreign else topic
+    owner = account if foreign else stack_of(topic).account
     if isinstance(key, kms.Key | kms.Alias):
         key.add_to_resource_policy(
             _for_cloudwatch(owner, ["kms:Decrypt", "kms:GenerateDataKey*"], "*")
@@ -66,12 +73,12 @@ def prepare_topic(consumer: Construct, topic: sns.ITopic) -> None:
             Aspects.of(topic).add(_ExtendPolicies(topic, publish))
 
 
-def _for_cloudwatch(owner: IConstruct, actions: list[str], resource: str) -> iam.PolicyStatement:
+def _for_cloudwatch(account: str, actions: list[str], resource: str) -> iam.PolicyStatement:
     return iam.PolicyStatement(
-        principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
+        principals=[_CLOUDWATCH],
         actions=actions,
         resources=[resource],
-        conditions={"StringEquals": {"aws:SourceAccount": Stack.of(owner).account}},
+        conditions={"StringEquals": {"aws:SourceAccount": account}},
     )
 
 

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 
-from aws_cdk import Duration, Names, RemovalPolicy, Stack, Token
+from aws_cdk import Duration, Names, RemovalPolicy
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_kinesis as kinesis
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
+from stream_constructs.cdk.known import is_token, location_of, node_of, path_of, stack_of
 from stream_constructs.cdk.registry import Claim, Registry
 from stream_constructs.cdk.source.table_facts import differ
 from stream_constructs.cdk.structs import given_fields
 
 MAX_CONSUMERS = 20
 """Kinesis registers no more for enhanced fan-out."""
+_RETENTION = Duration.days(7)
 _REGISTERED_AT_ONCE = 4  # Kinesis refuses a sixth, and another stack may be registering one too
 
 
@@ -35,7 +37,11 @@ class RelayStream:
         self.table = table
         self.stream: kinesis.IStream = existing or self._create(props)
         self._registered: defaultdict[str, list[kinesis.CfnStreamConsumer]] = defaultdict(list)
-        self._check()
+        if existing:
+            self._check_existing()
+        self._check_ordered()
+        self.arn = self.stream.stream_arn
+        self._claim()
 
     def register(self, consumer: Construct) -> str:
         """Give a consumer 2 MiB a second of each shard to itself, and return the ARN to read."""
@@ -48,12 +54,12 @@ class RelayStream:
         registration = kinesis.CfnStreamConsumer(
             consumer,
             "Registration",
-            stream_arn=self.stream.stream_arn,
+            stream_arn=self.arn,
             consumer_name=Names.unique_resource_name(consumer, max_length=128),
         )
         # Changing its tags needs a new registration, which fails since the name is taken.
         registration.add_property_deletion_override("Tags")
-        neighbours = self._registered[Stack.of(consumer).node.path]
+        neighbours = self._registered[path_of(stack_of(consumer))]
         if len(neighbours) >= _REGISTERED_AT_ONCE:
             registration.node.add_dependency(neighbours[-_REGISTERED_AT_ONCE])
         neighbours.append(registration)
@@ -70,22 +76,25 @@ class RelayStream:
                 props["encryption_key"] = key
             else:
                 props["encryption"] = kinesis.StreamEncryption.MANAGED
-        props.setdefault("retention_period", Duration.days(7))
+        props.setdefault("retention_period", _RETENTION)
         props.setdefault("removal_policy", RemovalPolicy.RETAIN)
         return kinesis.Stream(self.relay, "Stream", **props)
 
-    def _check(self) -> None:
+    def _check_existing(self) -> None:
         relay, stream = self.relay, self.stream
         if not hasattr(stream, "stream_arn"):
             raise ConfigurationError(
                 relay, f"stream must be a Kinesis stream, got a {type(stream).__name__}"
             )
-        here = Stack.of(relay)
-        if differ(stream.env.region, here.region) or differ(stream.env.account, here.account):
+        here, there = location_of(stack_of(relay)), stream.env
+        if differ(there.region, here.region) or differ(there.account, here.account):
             raise ConfigurationError(
                 relay, f"stream {stream.node.path} must be in the relay's own account and Region"
             )
-        resource = stream.node.default_child
+
+    def _check_ordered(self) -> None:
+        relay, stream = self.relay, self.stream
+        resource = node_of(stream).default_child
         if (
             isinstance(resource, kinesis.CfnStream)
             and resource.record_distribution_strategy == "AUTO"
@@ -95,7 +104,10 @@ class RelayStream:
                 f"stream {stream.node.path} ignores partition keys, which would reorder each "
                 "item's changes; remove its record_distribution_strategy",
             )
-        claim = Claim(names=(stream.stream_arn,), consumer=relay, table=self.table)
+
+    def _claim(self) -> None:
+        relay, stream = self.relay, self.stream
+        claim = Claim(names=(self.arn,), consumer=relay, table=self.table)
         for earlier in Registry.of(relay).claim("relay stream", claim):
             raise ConfigurationError(
                 relay,
@@ -106,8 +118,8 @@ class RelayStream:
 
 def retention_of(stream: kinesis.IStream) -> float | None:
     """Return for how many seconds a Kinesis stream keeps its records, if the app says."""
-    resource = stream.node.default_child
+    resource = node_of(stream).default_child
     if not isinstance(resource, kinesis.CfnStream):
         return None
     hours = resource.retention_period_hours or 24
-    return None if Token.is_unresolved(hours) else hours * 3600
+    return None if is_token(hours) else hours * 3600

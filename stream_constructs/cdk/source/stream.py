@@ -1,14 +1,15 @@
 """The stream that a consumer reads."""
 
 import re
+from functools import cached_property
 
-from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_kinesis as kinesis
 from constructs import Construct
 
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.errors import ConfigurationError, warn
+from stream_constructs.cdk.known import location_of, path_of, stack_of
 from stream_constructs.cdk.source.relay_stream import RelayStream, retention_of
 from stream_constructs.cdk.source.table_facts import (
     TableFacts,
@@ -52,10 +53,10 @@ class Source:
         self.relay: RelayStream | None = relay
         self.facts: TableFacts = facts_of(table)
         self._consumer = consumer
-        self._stack = Stack.of(consumer)
-        self._is_defined_here = (
-            not self.facts.imported and Stack.of(table).node.path == self._stack.node.path
-        )
+        self._stack = stack_of(consumer)
+        self._here = location_of(self._stack)
+        in_this_stack = path_of(stack_of(table)) == path_of(self._stack)
+        self._is_defined_here = in_this_stack and not self.facts.imported
         if not self._is_defined_here:
             self._check_same_environment()
         if relay:
@@ -81,7 +82,7 @@ class Source:
             self.table.table_name if self._is_defined_here else address_of(self.table, self._stack)
         )
 
-    @property
+    @cached_property
     def retention_seconds(self) -> float | None:
         """For how long the stream keeps a change, if the app says."""
         return retention_of(self._kinesis) if self._kinesis else STREAM_RETENTION_SECONDS
@@ -106,32 +107,31 @@ class Source:
 
     def _check_same_environment(self) -> None:
         # Before any ARN is read: reading one across environments makes the CDK rename the table.
-        here, there = self._stack, environment_of(self.table)
+        here, there = self._here, environment_of(self.table)
         if differ(here.region, there.region):
             raise self._error(
                 f"is in {there.region}, but Lambda reads only streams in its own Region, "
                 f"{here.region}; put the consumer in a stack in {there.region}"
             )
-        if in_other_environment(self.table, here):
+        if in_other_environment(self.table, self._stack):
             raise self._error(
                 "is in a stack with another env; give both stacks the same one, or import it with "
                 "TableV2.from_table_attributes(table_arn=..., table_stream_arn=...)"
             )
 
     def _relay_arn(self, relay: RelayStream) -> str:
-        path = relay.relay.node.path
+        path = path_of(relay.relay)
         if self.kinesis_stream:
             raise ConfigurationError(
                 self._consumer, "relay and kinesis_stream are both set; use one"
             )
-        if self.table.table_arn != relay.table.table_arn:
+        if self.table is not relay.table and self.table.table_arn != relay.table.table_arn:
             raise self._error(f"is not {relay.table.node.path}, whose changes relay {path} carries")
-        there = Stack.of(relay.relay)
-        if (there.account, there.region) != (self._stack.account, self._stack.region):
+        if location_of(stack_of(relay.relay)) != self._here:
             raise ConfigurationError(
                 self._consumer, f"relay {path} is in a stack with another env; give both the same"
             )
-        return relay.stream.stream_arn
+        return relay.arn
 
     def _kinesis_arn(self, stream: kinesis.IStream) -> str:
         if sends_to_kinesis(self.table) is False:
@@ -174,8 +174,8 @@ class Source:
                 return
             raise self._error(f"has a {argument} that is no stream's ARN, got {self.arn!r}")
         region, account, name = parts["region"], parts["account"], parts["table"]
-        if region and differ(region, self._stack.region):
-            raise self._error(f"has a {argument} in {region}; it must be in {self._stack.region}")
+        if region and differ(region, self._here.region):
+            raise self._error(f"has a {argument} in {region}; it must be in {self._here.region}")
         if name and f"/{name}/" in self.arn and differ(name, self.table.table_name):
             raise self._error(
                 f"is named {self.table.table_name}, but has the {argument} of {name}, so a "
@@ -186,7 +186,7 @@ class Source:
                 f"has a {argument} in account {account}, where the table must be too; import it "
                 "with from_table_attributes(table_arn=...), since a name means this account's table"
             )
-        if account and differ(account, self._stack.account):
+        if account and differ(account, self._here.account):
             warn(
                 self._consumer,
                 "streamInOtherAccount",

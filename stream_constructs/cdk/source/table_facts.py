@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from aws_cdk import (
     Arn,
@@ -14,6 +14,7 @@ from aws_cdk import (
 )
 from aws_cdk import aws_dynamodb as dynamodb
 
+from stream_constructs.cdk.known import Location, asked_once, location_of, node_of, stack_of
 from stream_constructs.filters.tokens import is_unresolved
 from stream_constructs.protocol.schema import ViewType
 from stream_constructs.protocol.typed import dump, load
@@ -36,11 +37,6 @@ class TableFacts:
     view_type: ViewType | None = None
     name: str | None = None
     ttl_attribute: str | None = None
-
-
-class Location(NamedTuple):
-    account: str
-    region: str
 
 
 def remember_facts(table: dynamodb.ITable, facts: TableFacts) -> None:
@@ -89,24 +85,26 @@ def sends_to_kinesis(table: dynamodb.ITable) -> bool | None:
 
 def _properties(table: dynamodb.ITable, *names: str) -> dict[str, Any] | None:
     """Resolve some properties of the table's resource; others may not be ready yet."""
-    resource = table.node.default_child
+    resource = node_of(table).default_child
     if not isinstance(resource, dynamodb.CfnTable | dynamodb.CfnGlobalTable):
         return None
     # The resource's own getters throw on a property that is lazy or unset.
     inspector = TreeInspector()
     resource.inspect(inspector)
     props = inspector.attributes["aws:cdk:cloudformation:props"]
-    return dict(Stack.of(table).resolve({name: props[name] for name in names if name in props}))
+    return dict(stack_of(table).resolve({name: props[name] for name in names if name in props}))
 
 
 def _literal(value: object) -> str | None:
     return value if isinstance(value, str) and not is_unresolved(value) else None
 
 
+@asked_once
 def environment_of(table: dynamodb.ITable) -> Location:
     """Return where the table is. An imported `Table` says its stack's, whatever its ARN."""
     if Resource.is_owned_resource(table):
-        return Location(table.env.account, table.env.region)
+        env = table.env
+        return Location(env.account, env.region)
     arn = Arn.split(table.table_arn, ArnFormat.SLASH_RESOURCE_NAME)
     return Location(account=arn.account or "", region=arn.region or "")
 
@@ -114,13 +112,13 @@ def environment_of(table: dynamodb.ITable) -> Location:
 def address_of(table: dynamodb.ITable, stack: Stack) -> str:
     """Return the `TableName` that reaches the table with the credentials of the stack's account."""
     # A bare name always means the caller's own account.
-    return table.table_name if environment_of(table).account == stack.account else table.table_arn
+    is_own = environment_of(table).account == location_of(stack).account
+    return table.table_name if is_own else table.table_arn
 
 
 def in_other_environment(resource: IResource, stack: Stack) -> bool:
     """Tell whether the CDK would have to give a resource a name, for the stack to refer to it."""
-    home = Stack.of(resource)
-    elsewhere = (home.account, home.region) != (stack.account, stack.region)
+    elsewhere = location_of(stack_of(resource)) != location_of(stack)
     return elsewhere and Resource.is_owned_resource(resource)
 
 
