@@ -248,6 +248,9 @@ class _World:
             "EventSourceArn": "arn:aws:dynamodb",
         }
 
+    def describe_execution(self, **_: Any) -> dict[str, Any]:
+        return {"status": "RUNNING"}
+
     def get_function_configuration(self, **_: Any) -> dict[str, Any]:
         return {"Timeout": 300}
 

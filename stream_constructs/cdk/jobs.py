@@ -77,7 +77,7 @@ class Jobs(Construct):
             binding.alarms.add(
                 "JobFailed",
                 self.state_machine.metric_failed(),
-                broke="A backfill, verify or repair failed. It can be resumed.",
+                broke="A backfill, verify or repair failed.",
                 recovers=False,
             )
         ]
@@ -117,7 +117,9 @@ class Jobs(Construct):
         start = targets.SfnStateMachine(
             self.state_machine, input=events.RuleTargetInput.from_object(given)
         )
+        policies = [each for each in self.node.find_all() if isinstance(each, iam.Policy)]
         rule = events.Rule(self, "Schedule", schedule=events.Schedule.rate(every), targets=[start])
+        rule.node.add_dependency(*policies)  # it may fire as soon as it exists
         acknowledge(rule, {"Serverless-EventBusDLQ": "The next verify makes up for a missed one."})
         drift = cloudwatch.Metric(
             namespace=protocol.NAMESPACE,

@@ -62,6 +62,8 @@ def define_states(scope: Construct, worker: lambda_.IFunction, manifest: str) ->
     failed = sfn.Fail(scope, "Failed", error="JobFailed", cause_path="$.cause")
     abandon = call("Abandon", Task.ABANDON, "$$.Execution.Id")
     abandon.next(failed)
+    broken = sfn.Fail(scope, "Worker broken", error="JobFailed", cause_path="$.error.Cause")
+    abandon.add_catch(broken, result_path="$.error")
     given = {"input.$": "$$.Execution.Input"}
     coordinate = call("Coordinate", Task.COORDINATE, "$$.Execution.Id", **given)
     coordinate.add_catch(abandon, result_path="$.error")

@@ -1,5 +1,6 @@
 """Running a backfill, verify or repair for the operator, in AWS or on this machine."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,7 +16,12 @@ from stream_constructs.operations.jobs import here, in_aws
 from stream_constructs.operations.jobs.board import Board
 from stream_constructs.operations.jobs.coordinating import check_request, unfinished_plan
 from stream_constructs.operations.jobs.estimate import estimate
-from stream_constructs.operations.jobs.executions import Execution, find_execution, start_execution
+from stream_constructs.operations.jobs.executions import (
+    Ending,
+    Execution,
+    find_execution,
+    start_execution,
+)
 from stream_constructs.operations.jobs.plan import Operation, Outcome, Records, Request
 from stream_constructs.operations.jobs.reports import describe_duration
 from stream_constructs.protocol import prices
@@ -104,22 +110,19 @@ class Runner:
                 outcome = here.run_here(self.consumer, request, progress=advance, notify=notice)
             return {request.operation: outcome}
         if execution := find_execution(self.consumer, request):
-            notice(f"Attached to the execution {execution.name}")
-            if request.rate:
-                execution.steer(lambda board: setattr(board, "rate", request.rate))
+            self._attach(execution, request)
         else:
             execution = start_execution(self.consumer, request)
             notice(f"Started the execution {execution.name}. It goes on if this command ends.")
         if self.detach:
-            self.dialogue.finish({"execution": execution.arn}, "Run this again to watch it.")
+            self.dialogue.finish(
+                {"execution": execution.arn}, f"To watch it, run: {_job('watch', self.consumer)}"
+            )
             raise click.exceptions.Exit
-        try:
-            with ExitStack() as bars:
-                execution.wait(_Watcher(execution, bars).show)
-        except KeyboardInterrupt:
-            notice("The job goes on. Run this again to watch it, or `job stop` to stop it.")
-            raise
-        return execution.outcomes()
+        outcomes = execution.outcomes(watch(execution))
+        if request.operation not in outcomes:  # it gave way, or had only a repair left to do
+            raise OperationError(f"that execution did no {request.operation}; run this again")
+        return outcomes
 
     def cancel(self, request: Request, operations: list[Operation]) -> None:
         """Drop unfinished jobs, once the items that they had in hand are settled."""
@@ -135,6 +138,36 @@ class Runner:
         for each in begun:
             here.run_here(self.consumer, each, notify=notice)
         self.dialogue.finish({"cancelled": True}, "Cancelled.")
+
+    def _attach(self, execution: Execution, request: Request) -> None:
+        """Give a running job the options that it can take up."""
+        if self.detach and request.repair and not execution.request.repair:
+            raise OperationError(
+                f"the execution {execution.name} is running a verify that will repair nothing; "
+                "leave out --detach, to wait for it and repair what it finds"
+            )
+        notice(f"Attached to the execution {execution.name}")
+        given = {
+            "rate": request.rate,
+            "wait": request.wait,
+            "keep_going": request.keep_going or None,
+        }
+        if settings := {name: value for name, value in given.items() if value is not None}:
+            execution.steer(**settings)
+
+
+def watch(execution: Execution) -> Ending:
+    """Show an execution's progress until it ends."""
+    try:
+        with ExitStack() as bars:
+            return execution.wait(_Watcher(execution, bars).show)
+    except KeyboardInterrupt:
+        notice(f"The job goes on. To stop it, run: {_job('stop', execution.consumer)}")
+        raise
+
+
+def _job(command: str, consumer: Consumer) -> str:
+    return f"stream-constructs job {command} {shlex.quote(consumer.name)}"
 
 
 class _Watcher:

@@ -1,18 +1,22 @@
 """Firing the deployed alarms, with our model of CloudWatch and on a faster clock."""
 
+import json
 import threading
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from stream_constructs.local.observer import Observer
+from stream_constructs.local.patches.metrics import METRICS_FILE
 from stream_constructs.operations.deployed.aws import Aws
+from stream_constructs.protocol.jobs import NAMESPACE
 from stream_constructs.sdk import error_code, services
 from stream_constructs.testing.alarms import ALARM, next_state
 from stream_constructs.testing.metrics import Metric, Metrics, lambda_metrics
 
 SECONDS_IN_A_MINUTE = 2
-NAMESPACES = ("AWS/Lambda", "AWS/SQS")
+NAMESPACES = ("AWS/Lambda", "AWS/SQS", "AWS/States", NAMESPACE)
 """MiniStack leaves the alarms on these to us."""
 
 _QUEUE_DEPTH = "ApproximateNumberOfMessagesVisible"
@@ -21,12 +25,13 @@ _QUEUE_DEPTH = "ApproximateNumberOfMessagesVisible"
 class LocalAlarms:
     """The alarms of one account and Region. MiniStack keeps their states and runs their actions."""
 
-    def __init__(self, aws: Aws, observer: Observer) -> None:
+    def __init__(self, aws: Aws, observer: Observer, folder: Path) -> None:
         self._declared: dict[str, tuple[float, Mapping[str, Any]]] = {}
         self._aws = aws
         self._observer = observer
         self._metrics = Metrics()
         self._lags: dict[Metric, float] = {}
+        self._emitted, self._bytes_read = folder / METRICS_FILE, 0
         self._lock = threading.Lock()
 
     def declare(self, name: str, properties: Mapping[str, Any]) -> None:
@@ -52,6 +57,7 @@ class LocalAlarms:
     def evaluate(self) -> None:
         """Do what CloudWatch does once a minute."""
         self._publish_lags()
+        self._take_emitted()
         cloudwatch = self._aws.client(services.CLOUDWATCH)
         for alarm in cloudwatch.get_paginator("describe_alarms").paginate().search("MetricAlarms"):
             name, old = alarm["AlarmName"], alarm["StateValue"]
@@ -68,6 +74,16 @@ class LocalAlarms:
                 cloudwatch.set_alarm_state(AlarmName=name, StateValue=new, StateReason=reason)
                 if ALARM in (old, new):
                     self._observer.alarmed(alarm.get("AlarmDescription") or name, new == ALARM)
+
+    def _take_emitted(self) -> None:
+        with self._emitted.open("rb") as file:
+            file.seek(self._bytes_read)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._bytes_read += sum(map(len, lines))
+        now = _fast_time()
+        for namespace, name, dimensions, value in map(json.loads, lines):
+            metric = Metric(namespace, name, frozenset(dimensions.items()))
+            self._metrics.put(metric, value, stamped=now, arrives=now)
 
     def _measure_queue(self, metric: Metric) -> None:
         sqs, now = self._aws.client(services.SQS), _fast_time()

@@ -16,7 +16,7 @@ _FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection")
 
 
 class LambdaProxy:
-    """MiniStack's copy of each mapping stays disabled, so a pause and a resume end here."""
+    """Passes a pause or a resume on to the poller. Functions ask MiniStack itself."""
 
     def __init__(self, emulator: Emulator, pollers: Mapping[str, Poller]) -> None:
         self._endpoint = emulator.endpoint
@@ -28,10 +28,6 @@ class LambdaProxy:
         uuid = request.path.rpartition("/")[2]
         poller = self._pollers.get(uuid)
         enable = request.json().get("Enabled") if poller and request.method == "PUT" else None
-        if poller and enable:
-            poller.enabled = True
-            return Response.of(self._with_state({"UUID": uuid}), 202)
-
         reply = self._upstream.request(
             request.method,
             self._endpoint + request.path,
@@ -40,8 +36,8 @@ class LambdaProxy:
         )
         body = reply.data
         if request.path.startswith(_MAPPINGS_PATH) and reply.status < 300 and body:
-            if poller and enable is False:
-                poller.enabled = False
+            if poller and enable is not None:
+                poller.enabled = enable
             document = json.loads(body)
             for mapping in document.get("EventSourceMappings", [document]):
                 self._with_state(mapping)

@@ -67,7 +67,7 @@ class LocalAws:
             self._emulator = Emulator(free_port(), Path(folder))
             variables = self._endpoints | self._emulator_variables
             stack.enter_context(run_emulator(self._emulator, self._python, variables))
-            self._mappings = Mappings(self._observer)
+            self._mappings = Mappings(self._observer, self.folder)
             stack.callback(self._mappings.stop)
             proxy = LambdaProxy(self._emulator, self._mappings.pollers)
             self._endpoints["AWS_ENDPOINT_URL_LAMBDA"] = stack.enter_context(serve(proxy))

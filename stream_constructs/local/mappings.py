@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stream_constructs.local.alarms import LocalAlarms
@@ -30,13 +31,17 @@ Properties = dict[str, Any]
 class Mappings:
     """Keeps a poller running for each stream mapping in the deployed stacks, and their alarms.
 
+    Args:
+        folder: The emulator's.
+
     Attributes:
         pollers: By their mappings' UUIDs.
     """
 
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: Observer, folder: Path) -> None:
         self.pollers: dict[str, Poller] = {}
         self._observer = observer
+        self._folder = folder
         self._alarms: dict[Aws, LocalAlarms] = {}
         self._feeds: dict[tuple[str, str], KinesisFeed] = {}
         self._declared: dict[str, dict[str, Properties]] = {}
@@ -120,7 +125,7 @@ class Mappings:
         resources = resources_of(aws, stack["StackId"])
         self._tell_of_left_out(stack, resources)
         now = _declared(resources, "AWS::Lambda::EventSourceMapping")
-        alarms = self._alarms.setdefault(aws, LocalAlarms(aws, self._observer))
+        alarms = self._alarms.setdefault(aws, LocalAlarms(aws, self._observer, self._folder))
         for name, properties in _declared(resources, "AWS::CloudWatch::Alarm").items():
             alarms.declare(name, properties)
         for uuid in before.keys() - now.keys():
@@ -130,7 +135,6 @@ class Mappings:
             service = mapping["EventSourceArn"].split(":")[2]
             if service not in ("dynamodb", "kinesis"):
                 continue
-            lambda_.update_event_source_mapping(UUID=uuid, Enabled=False)
             mapping["Enabled"] = properties.get("Enabled", True)
             manifest = manifests.get(uuid)
             if uuid not in self.pollers:

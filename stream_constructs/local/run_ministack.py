@@ -27,6 +27,7 @@ def main() -> None:
         kinesis,
         left_out,
         mappings,
+        metrics,
         partiql,
         tables,
         topics,
@@ -36,6 +37,7 @@ def main() -> None:
     alarms.leave_to_us(namespaces)
     kinesis.add_stream_consumers()
     mappings.leave_streams_to_us()
+    metrics.emit_to_file(Path.cwd())
     tables.update_in_place()
     expiry.expire_items()
     partiql.record_writes()

@@ -15,6 +15,7 @@ from stream_constructs.operations.jobs import (
     journal,
     key_lists,
     patience,
+    reports,
     resending,
     settle,
     snapshots,
@@ -24,7 +25,7 @@ from stream_constructs.operations.jobs import (
 from tests.operations.world import World
 
 TIMED = (
-    *(executions, function_sink, in_aws),
+    *(executions, function_sink, in_aws, reports),
     *(board, checkpoint, coordinating, here, invoking, job, journal, key_lists, patience),
     *(resending, settle, snapshots, step, table_reader, verify),
 )

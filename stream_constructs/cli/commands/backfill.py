@@ -25,6 +25,7 @@ def backfill(
     from stream_constructs.cli.running_jobs import Runner
     from stream_constructs.operations.jobs.coordinating import count_to_scan, unfinished_plan
     from stream_constructs.operations.jobs.plan import Operation, Request
+    from stream_constructs.operations.jobs.reports import describe_counts, recent_backfill
     from stream_constructs.protocol.manifest import Replay
 
     request = Request(operation=Operation.BACKFILL, **options)
@@ -42,12 +43,13 @@ def backfill(
                 "yellow",
             )
         send = "Go on sending" if unfinished_plan(consumer, request) else "Send"
+        if send == "Send" and (done := recent_backfill(consumer)):
+            dialogue.tell(f"This is a new job; {done}.", "yellow")
         runner.confirm(request, f"{send} {{items}} to {consumer.name}?")
     outcome = runner.run(request, count_to_scan(consumer, request))[Operation.BACKFILL]
     tally = outcome.last_run
     counts = {"sent": tally.sent, "filtered_out": tally.filtered_out, "parked": tally.parked}
-    dialogue.finish(
-        counts | {"resumed": outcome.resumed},
-        f"{tally.sent:,} sent, {tally.filtered_out:,} filtered out, {tally.parked:,} parked.",
-        trouble=bool(tally.parked),
-    )
+    summary = f"{describe_counts(counts)}."
+    if outcome.counts != counts and not outcome.plan.adopts:  # 0.1 kept no counts
+        summary += f" With its earlier runs: {describe_counts(outcome.counts)}."
+    dialogue.finish(counts | {"resumed": outcome.resumed}, summary, trouble=bool(tally.parked))

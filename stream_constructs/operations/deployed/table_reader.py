@@ -168,14 +168,21 @@ class TableReader:
             wanted = [wanted[index] for index in unread]
 
 
+def is_storable_number(text: str) -> bool:
+    try:
+        return _NUMBERS.create_decimal(text).is_finite()
+    except (ArithmeticError, ValueError):
+        return False
+
+
 def _is_key_value(value: object, kind: str, most_bytes: int) -> bool:
     if not (isinstance(value, dict) and list(value) == [kind] and isinstance(value[kind], str)):
         return False
     text: str = value[kind]
+    if kind == "N":
+        return is_storable_number(text)
     try:
-        if kind == "N":
-            return _NUMBERS.create_decimal(text).is_finite()
         content = b64decode(text, validate=True) if kind == "B" else text.encode()
-    except (ArithmeticError, ValueError):
+    except ValueError:
         return False
     return 0 < len(content) <= most_bytes

@@ -20,6 +20,7 @@ _CUT = 0.7
 _LOWEST_LEVEL = 0.01
 _SECONDS_BETWEEN_CUTS = 2
 _SECONDS_TO_DOUBLE = 300
+_SECONDS_BETWEEN_MARKS = 60
 _MAX_NOTICES = 10
 _MAX_TRIES = 40
 
@@ -37,13 +38,15 @@ class Board:
         seats: The task of each worker that has not run out of tasks.
         level: The share of the rate to which throttling last cut the job, at `cut_at`.
         before: The tally when the run began.
+        marks: How many items had been scanned at one or two recent times.
+        checked_at: When a worker last asked whether its execution is still running.
         patience: What the workers know of failing items.
-        notices: The latest lines for the operator. There have been `noticed` in all.
+        notices: The latest lines for the operator. There have been `noticed` in all, the last
+            at `noticed_at`.
     """
 
     run: str
     plan: str
-    began: float
     scope: str
     rate: float
     wait: float | None = None
@@ -60,15 +63,29 @@ class Board:
     cut_at: float = 0
     tally: Tally = field(default_factory=Tally)
     before: Tally | None = None
+    marks: list[tuple[float, int]] = field(default_factory=list)
+    checked_at: float = 0
     patience: dict[str, Any] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     noticed: int = 0
+    noticed_at: float = 0
 
     @property
     def present_rate(self) -> float:
         """The rate, less what throttling has taken off it and time has not yet given back."""
         doublings = min(max(0, time.time() - self.cut_at) / _SECONDS_TO_DOUBLE, 10)
         return self.rate * min(1, self.level * 2.0**doublings)
+
+    @property
+    def speed(self) -> float:
+        """The items scanned a second, over the last minute or two."""
+        then, scanned = self.marks[0] if self.marks else (0, self.tally.scanned)
+        return max(0, self.tally.scanned - scanned) / max(1, time.time() - then)
+
+    def count(self, more: Tally) -> None:
+        self.tally += more
+        if self.marks and time.time() - self.marks[-1][0] >= _SECONDS_BETWEEN_MARKS:
+            self.marks = [self.marks[-1], (time.time(), self.tally.scanned)]
 
     def slow_down(self, throttled_at_rate: float) -> None:
         """Cut the whole job's rate, unless another worker has answered the same throttling."""
@@ -86,6 +103,7 @@ class Board:
         news = [text for text in notices if text not in self.notices[-1:]]
         self.notices = [*self.notices, *news][-_MAX_NOTICES:]
         self.noticed += len(news)
+        self.noticed_at = time.time() if news else self.noticed_at
 
 
 class BoardStore(Protocol):

@@ -89,7 +89,6 @@ def begin(consumer: Consumer, request: Request, journal: Journal) -> tuple[Plan,
     return plan, Board(
         run=journal.run,
         plan=plan.id,
-        began=time.time(),
         scope=request.scope,
         rate=plan.rate,
         wait=request.wait,
@@ -108,6 +107,7 @@ def next_shift(job: Job, deadline: float) -> Shift:
 
     def hand_out(board: Board) -> None:
         board.tally, board.before = tally, board.before or tally
+        board.marks = [(time.time(), tally.scanned)]
         board.shift, board.shift_ends = board.shift + 1, time.time() + SHIFT_SECONDS
         board.crew = job.crew.size_for(board.rate)
         board.seats = {str(seat): task for seat, task in enumerate(due[: board.crew])}
@@ -139,6 +139,7 @@ def _finish(job: Job, places: dict[str, Checkpoint], tally: Tally, deadline: flo
         last_run=replace(last_run, sent=max(0, last_run.sent)),
         resumed=job.board.resumed,
         drift=[first for each in places.values() for first in each.drift],
+        ended=time.time(),
     )
     job.check_run()
     Records(job.bucket, job.plan.operation).save_outcome(outcome)

@@ -5,9 +5,13 @@ Each may be killed, retried or run twice. `cdk/jobs.py` has the states that call
 
 import json
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from botocore.exceptions import ClientError
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -22,11 +26,11 @@ from stream_constructs.operations.jobs.coordinating import (
     tidy_up,
     unfinished_plan,
 )
-from stream_constructs.operations.jobs.executions import has_ended
-from stream_constructs.operations.jobs.job import Crew, Job
-from stream_constructs.operations.jobs.journal import Busy, Journal
+from stream_constructs.operations.jobs.executions import describe, has_ended, message_in
+from stream_constructs.operations.jobs.job import SECONDS_BETWEEN_SYNCS, Crew, Job
+from stream_constructs.operations.jobs.journal import Busy, Journal, is_execution, running
 from stream_constructs.operations.jobs.patience import TooManyParked
-from stream_constructs.operations.jobs.plan import Operation, Outcome, Plan, Records, Request
+from stream_constructs.operations.jobs.plan import Operation, Plan, Records, Request
 from stream_constructs.operations.jobs.step import Cursor, Next, step
 from stream_constructs.protocol import jobs as protocol
 from stream_constructs.protocol.typed import dump, load
@@ -58,8 +62,11 @@ class Tasks:
         """Begin the job if need be, and say what is next: work, wait, done or failed."""
         try:
             request = Request.read(given)
+            if request.scheduled and "operation" not in state and self._expects_drift():
+                return {"next": "done", "done": {}}
             operation = Operation(state.get("operation") or self._first_operation(request))
             done = state.get("done", {})
+            request = replace(request, rate=state.get("rate", request.rate))
             return {"operation": operation, "done": done} | self._coordinate(
                 request.turned_to(operation), done, then_repair=request.repair
             )
@@ -103,6 +110,13 @@ class Tasks:
             return Operation.REPAIR
         return request.operation
 
+    def _expects_drift(self) -> bool:
+        """Tell whether the consumer is paused, or the copy is being filled or repaired."""
+        holders = (running(self._bucket, each) for each in (Operation.BACKFILL, Operation.REPAIR))
+        return self._consumer.mapping["State"] != "Enabled" or any(
+            run and not (is_execution(run) and has_ended(self._consumer, run)) for run in holders
+        )
+
     def _coordinate(self, request: Request, done: State, *, then_repair: bool) -> State:
         operation, journal = request.operation, self._journal(request.operation)
         store, records = BucketBoard(self._bucket, operation), Records(self._bucket, operation)
@@ -140,13 +154,16 @@ class Tasks:
                 workers = [job_of | {"cursor": dump(each)} for each in shift.cursors]
                 return {"next": "work", "workers": workers}
             if not (outcome := shift.outcome):
-                return {"next": "wait", "seconds": min(shift.seconds, 300)}  # to notice a stop
+                # Short enough to notice a stop, and few enough for the history.
+                seconds = min(shift.seconds, max(15, min(shift.seconds // 10, 300)))
+                return {"next": "wait", "seconds": seconds}
         journal.release()
-        done = done | {operation: _counts(outcome)}
+        done = done | {operation: outcome.counts}
         if request.scheduled:
             self._report_drift(outcome.tally.drift)
         if then_repair and operation is Operation.VERIFY:
-            return {"next": "wait", "seconds": 0, "operation": Operation.REPAIR, "done": done}
+            repair = {"operation": Operation.REPAIR, "rate": board.rate, "done": done}
+            return {"next": "wait", "seconds": 0, **repair}
         return {"next": "done", "done": done}
 
     def _abort(self, journal: Journal) -> State:
@@ -171,7 +188,7 @@ class Tasks:
 
     def _job(self, plan: Plan, board: Board) -> Job:
         work = WORKS[plan.operation](self._consumer, plan)
-        store = BucketBoard(self._bucket, plan.operation)
+        store = _WorkersBoard(self._consumer, plan.operation)
         return Job(self._consumer, plan, work, store, board, CREW)
 
     def _report_drift(self, count: int) -> None:
@@ -188,11 +205,23 @@ class Tasks:
         print(json.dumps(embedded))
 
 
-def _counts(outcome: Outcome) -> dict[str, int]:
-    names: tuple[str, ...] = "sent", "filtered_out", "parked"
-    if outcome.plan.operation is Operation.VERIFY:
-        names = "checked", "missing", "extra", "different", "in_flight", "unjudged"
-    return {name: max(0, vars(outcome.tally)[name]) for name in names}
+class _WorkersBoard(BucketBoard):
+    """Stops the workers of an execution that was aborted, since their invocations outlive it."""
+
+    def __init__(self, consumer: Consumer, operation: Operation) -> None:
+        super().__init__(Bucket(consumer), operation)
+        self._consumer = consumer
+
+    def update(self, change: Callable[[Board], None]) -> Board:
+        def check_and_change(board: Board) -> None:
+            # One asks for all, since DescribeExecution's quota is the whole account's.
+            if time.time() - board.checked_at >= SECONDS_BETWEEN_SYNCS:
+                board.checked_at = time.time()
+                with suppress(ClientError):  # the next to ask may have more luck
+                    board.stop |= describe(self._consumer, board.run)["status"] != "RUNNING"
+            change(board)
+
+        return super().update(check_and_change)
 
 
 def run_task(consumer: Consumer, event: State, seconds_left: float) -> State:
@@ -211,8 +240,4 @@ def run_task(consumer: Consumer, event: State, seconds_left: float) -> State:
 def _cause(state: State) -> str:
     """Return the message of the error that Step Functions caught."""
     caught = state.get("error", {})
-    cause = str(caught.get("Cause") or caught.get("Error"))
-    try:
-        return str(json.loads(cause)["errorMessage"])
-    except (LookupError, TypeError, ValueError):
-        return cause
+    return message_in(str(caught.get("Cause") or caught.get("Error")))

@@ -88,6 +88,7 @@ class Job:
     ) -> None:
         self.consumer, self.plan, self.work, self.crew = consumer, plan, work, crew
         self.board, self.run, self.scope = board, board.run, board.scope
+        self.keeps_going = board.keep_going
         self.bucket = Bucket(consumer)
         self.check_run = check_run
         self.progress = progress
@@ -159,7 +160,7 @@ class Job:
             def update(board: Board) -> None:
                 if board.run != self.run:
                     return
-                board.tally += self._counted
+                board.count(self._counted)
                 board.patience = self.patience.pool(board.patience, news)
                 board.post(notices)
                 if throttled_at_rate:

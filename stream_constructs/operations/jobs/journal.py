@@ -55,10 +55,6 @@ class _Lease:
     run: str
     until: float
 
-    @property
-    def is_an_executions(self) -> bool:
-        return self.run.startswith("arn:")
-
 
 @dataclass(frozen=True)
 class _Versioned:
@@ -136,7 +132,7 @@ class Journal:
             if lease is None:
                 self.problems.append(f"{self._lease_key} in the bucket is no lease; replacing it")
             elif lease.until > time.time() and lease.run != self.run:
-                if not lease.is_an_executions:
+                if not is_execution(lease.run):
                     raise self._busy(lease.holder)
                 if not self._has_ended(lease.run):
                     raise Busy(f"{lease.holder} is running a {self.operation} of this consumer")
@@ -322,6 +318,10 @@ def running(bucket: Bucket, operation: str) -> str | None:
     stored = bucket.get_bytes(f"{OPERATIONS_PREFIX}{operation}/lease")
     lease = _read_lease(stored[0]) if stored else None
     return lease.run if lease and lease.until > time.time() else None
+
+
+def is_execution(run: str) -> bool:
+    return run.startswith("arn:")
 
 
 def _keys(bucket: Bucket) -> Iterator[str]:

@@ -89,8 +89,7 @@ class Part:
         if key not in self.table.key_types or inside or name.startswith("attribute_"):
             return
         kind = self.table.key_types[key]
-        for other in operands[1:]:
-            value = other.get("value", {})
+        for value in (each["value"] for each in operands[1:] if "value" in each):
             if kind not in value or (name == "contains" and kind == "N"):
                 raise OperationError(
                     f"the condition compares the key {key} with something that it cannot be: "
@@ -127,9 +126,11 @@ def _sort_range(condition: Condition, sort_key: list[str]) -> SortRange | None:
     if name == "AND":
         return next(filter(None, (_sort_range(each, sort_key) for each in operands)), None)
     if name in _SORT_TESTS and operands[0] == {"path": sort_key}:
-        return name, _values(operands[1:])
+        return (name, values) if (values := _values(operands[1:])) else None
     return None
 
 
-def _values(operands: Sequence[dict[str, Any]]) -> list[AttributeValue]:
-    return [each["value"] for each in operands]
+def _values(operands: Sequence[dict[str, Any]]) -> list[AttributeValue] | None:
+    """Return `None` if one is an attribute, as in `"pk" = "sk"`."""
+    values = [each["value"] for each in operands if "value" in each]
+    return values if len(values) == len(operands) else None

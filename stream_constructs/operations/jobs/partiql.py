@@ -6,20 +6,19 @@ and a filter there would save no read units.
 
 import re
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn
 
+from stream_constructs.operations.deployed.table_reader import is_storable_number
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.protocol.condition import Condition, holds
 from stream_constructs.runtime.values import plain_number
 
 MAX_CHARACTERS = 8192
 _MAX_DEPTH = 50
-_MAX_EXPONENT = 130
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^']|'')*')
     | (?P<quoted>"(?:[^"]|"")+")
-    | (?P<number>[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]{1,4})?)
+    | (?P<number>[-+]?(?:[0-9]+(?:\.[0-9]*)?|(?<![\w"\]])\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?)
     | (?P<word>[^\W\d]\w*)
     | (?P<sign><=|>=|<>|!=|\S)""",
     re.VERBOSE,
@@ -43,6 +42,8 @@ def parse_condition(text: str) -> Condition:
     """Raise `OperationError`, saying where, unless the text is a condition."""
     if len(text) > MAX_CHARACTERS:
         raise OperationError(f"the condition is longer than {MAX_CHARACTERS:,} characters")
+    if re.search(r"[\ud800-\udfff]", text):
+        raise OperationError("the condition is not valid Unicode; check the terminal's encoding")
     return _Parser(text).parse()
 
 
@@ -102,9 +103,12 @@ class _Parser:
         subject = self._operand()
         if sign := self._accept("!=", *_MIRRORED):
             sign = sign.replace("!=", "<>")
-            if self._next.kind == "quoted" and began.kind == "word":  # most likely meant as text
-                self._fail("a value, or double quotes around both names")
+            second = self._next
             other = self._operand()
+            # Most likely it was meant as text, and `status <> open` would match every item.
+            is_lone_name = len(other.get("path", ())) == 1 and "path" in subject
+            if is_lone_name and (began.kind, second.kind) != ("quoted", "quoted"):
+                self._fail("a value, or double quotes around both names", second, hint=True)
             if "value" not in subject:
                 return [sign, subject, other]
             if "value" in other:
@@ -153,7 +157,7 @@ class _Parser:
         kind, text, _ = self._next
         if kind not in ("text", "number"):
             self._fail("a value")
-        if kind == "number" and abs(Decimal(text).adjusted()) > _MAX_EXPONENT:
+        if kind == "number" and not is_storable_number(text):
             self._fail("a number that DynamoDB can hold")
         self._index += 1
         return {"value": {"S": _unquote(text)} if kind == "text" else {"N": plain_number(text)}}
@@ -196,14 +200,15 @@ class _Parser:
     def _expect(self, *wanted: str) -> str:
         return self._accept(*wanted) or self._fail(" or ".join(wanted))
 
-    def _fail(self, wanted: str, token: _Token | None = None) -> NoReturn:
+    def _fail(self, wanted: str, token: _Token | None = None, *, hint: bool = False) -> NoReturn:
         kind, text, at = token or self._next
         found = "ends there" if kind == "end" else f"has {text:.40}"
         if text in ("'", '"'):
             found = "has a quote that is not closed"
-        hint = ". Text goes in single quotes" if kind == "quoted" or text in ("#", "?") else ""
+        hint |= kind == "quoted" or text in ("#", "?")
         raise OperationError(
-            f"the condition needs {wanted} at character {at + 1}, but {found}{hint}"
+            f"the condition needs {wanted} at character {at + 1}, but {found}"
+            + ". Text goes in single quotes" * hint
         )
 
 

@@ -189,7 +189,7 @@ class Hold:
                 run._notify(
                     f"Items are failing ({self._cause}). In case that is an outage, they are tried "
                     f"again for up to {self._trouble.allowance / 60:.3g} minutes, and then parked. "
-                    "To park them at once, stop this and run it again with --keep-going"
+                    "To park them at once, press Ctrl-C and run the command with --keep-going"
                 )
             run._holders += not self._pauses
             self._pauses += 1

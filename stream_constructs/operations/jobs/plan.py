@@ -19,6 +19,7 @@ from stream_constructs.runtime.models import WrongShape
 T = TypeVar("T")
 
 _LONGEST_WAIT_SECONDS = 24 * 60 * 60
+_PARENT_FIELD = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID"  # links an execution to its starter
 
 
 class Operation(StrEnum):
@@ -36,7 +37,8 @@ class Request:
         rate: Items a second. Default: that of the run which this resumes, or `DEFAULT_RATE`.
         cancel: Drop the unfinished job, once what it had in hand is settled.
         repair: Whether an execution goes on from a verify to its repair.
-        scheduled: Whether an execution gives way, without failing, to a run in progress.
+        scheduled: Whether an execution reports its drift to the alarm, and gives way, without
+            failing, to a run in progress or a pause.
     """
 
     operation: Operation
@@ -54,12 +56,20 @@ class Request:
     def read(cls, document: object) -> Self:
         """Read an execution's input. A misspelt `limit` must not become a whole backfill."""
         known = [each.name for each in fields(cls)]
-        if isinstance(document, dict) and (unknown := sorted(document.keys() - known)):
-            raise OperationError(f"the input has {unknown[0]!r}; it may have {', '.join(known)}")
+        given = document if isinstance(document, dict) else {}
+        if unknown := sorted(given.keys() - {*known, _PARENT_FIELD}):
+            raise OperationError(
+                f"the input has {unknown[0]!r:.80}; it may have {', '.join(known)}"
+            )
+        if given.get("operation") not in list(Operation):
+            raise OperationError(
+                f"the input must be an object whose operation is one of {', '.join(Operation)}"
+            )
         try:
-            return load(cls, document)
+            return load(cls, given)
         except WrongShape as error:
-            raise OperationError(f"the input is not a job: {error}") from None
+            problem = str(error).removeprefix(f"{cls.__name__}.")
+            raise OperationError(f"the input is not a job: {problem}") from None
 
     def __post_init__(self) -> None:
         for name, value in (("limit", self.limit), ("rate", self.rate)):
@@ -67,8 +77,10 @@ class Request:
                 raise OperationError(f"{name} must be at least 1, got {value}")
         if not 0 <= (self.wait or 0) <= _LONGEST_WAIT_SECONDS:
             raise OperationError(f"wait must be 0 to {_LONGEST_WAIT_SECONDS}, got {self.wait}")
-        if self.operation is not Operation.VERIFY and (self.repair or self.wait is not None):
-            raise OperationError("repair and wait apply only to a verify")
+        if self.operation is not Operation.VERIFY and (
+            self.repair or self.scheduled or self.wait is not None
+        ):
+            raise OperationError("repair, scheduled and wait apply only to a verify")
         if self.where is not None:
             parse_condition(self.where)
 
@@ -164,6 +176,7 @@ class Outcome:
         tally: The counts of all its runs.
         last_run: Those of the run that finished it.
         drift: For a verify, the first page of each list of drifted keys.
+        ended: When it was finished.
     """
 
     plan: Plan
@@ -171,6 +184,15 @@ class Outcome:
     last_run: Tally
     resumed: bool
     drift: list[str] = field(default_factory=list)
+    ended: float = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Those of all its runs that its operation has. They are an execution's output."""
+        names: tuple[str, ...] = "sent", "filtered_out", "parked"
+        if self.plan.operation is Operation.VERIFY:
+            names = "checked", "missing", "extra", "different", "in_flight", "unjudged"
+        return {name: max(0, vars(self.tally)[name]) for name in names}
 
 
 class Records:

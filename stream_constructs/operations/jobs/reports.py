@@ -2,15 +2,17 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.jobs.board import Board, BucketBoard
-from stream_constructs.operations.jobs.executions import running_executions
-from stream_constructs.operations.jobs.journal import running
-from stream_constructs.operations.jobs.plan import Operation, Plan, Records
+from stream_constructs.operations.jobs.executions import last_ending, name_of, running_executions
+from stream_constructs.operations.jobs.journal import is_execution, running
+from stream_constructs.operations.jobs.plan import Operation, Plan, Records, Request
 
+_RECENT_SECONDS = 24 * 60 * 60
 _COMMANDS = {
     Operation.BACKFILL: "backfill",
     Operation.VERIFY: "verify",
@@ -32,12 +34,13 @@ class JobReport:
 def report_jobs(consumer: Consumer) -> JobReport:
     bucket, report = Bucket(consumer), JobReport()
     executions = {each.arn for each in running_executions(consumer)}
+    failure = last_ending(consumer, only_failures=True)
     for operation in Operation:
         if not (plans := list(Records(bucket, operation).plans())):
             continue
         report.operations.add(operation)
         holder, board = running(bucket, operation), BucketBoard(bucket, operation).read()
-        if holder and not holder.startswith("arn:"):
+        if holder and not is_execution(holder):
             report.notes.append(f"a {operation} is running on someone's machine")
             continue
         for plan in plans:
@@ -48,16 +51,39 @@ def report_jobs(consumer: Consumer) -> JobReport:
             fate = "was stopped" if own and own.stop else "was interrupted"
             if own and own.failure:
                 fate = f"failed ({own.failure})"
+                failure = None if failure and failure.arn == own.run else failure
             # A verify that is left unfinished has changed nothing.
             is_harmless = operation is Operation.VERIFY and not (own and own.failure)
             lines = report.notes if is_harmless else report.problems
             lines.append(f"a {operation} {fate}. Run: {_command(consumer, plan)}")
+    # One that failed before it began, or whose worker cannot run, has left nothing in the bucket.
+    if failure and time.time() - failure.at < _RECENT_SECONDS:
+        report.notes.append(
+            f"the execution {name_of(failure.arn)} failed {_ago(failure.at)}: {failure.cause}"
+        )
+    if Operation.BACKFILL not in report.operations and (done := recent_backfill(consumer)):
+        report.notes.append(done)
     last = Records(bucket, Operation.VERIFY).outcome()
     if last and last.tally.drift and Operation.REPAIR not in report.operations:
         repair = Records(bucket, Operation.REPAIR).outcome()
         if not (repair and repair.plan.drift == last.drift):
             report.notes.append(f"the last verify found {last.tally.drift:,} drifted item(s)")
     return report
+
+
+def recent_backfill(consumer: Consumer) -> str | None:
+    """Tell of one that has lately finished in AWS, where nobody may have been watching."""
+    last = consumer.manifest.jobs and Records(Bucket(consumer), Operation.BACKFILL).outcome()
+    if not (last and last.plan.segments and time.time() - last.ended < _RECENT_SECONDS):
+        return None
+    items = Request(
+        operation=Operation.BACKFILL, where=last.plan.where, limit=last.plan.limit
+    ).items
+    return f"a backfill of {items} finished {_ago(last.ended)}: {describe_counts(last.counts)}"
+
+
+def describe_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
 def describe_duration(seconds: float) -> str:
@@ -67,15 +93,21 @@ def describe_duration(seconds: float) -> str:
     return f"{max(1, seconds):.0f} s"
 
 
+def _ago(moment: float) -> str:
+    return f"{describe_duration(time.time() - moment)} ago"
+
+
 def _progress(plan: Plan, board: Board) -> str:
-    scanned = board.tally.scanned
-    speed = (scanned - (board.before or board.tally).scanned) / max(1, time.time() - board.began)
+    scanned, speed = board.tally.scanned, board.speed
     text = f"{scanned:,} items read, {speed:,.0f} a second (its rate is {board.rate:,.0f})"
     if speed and plan.expected > scanned:
         text += f", about {describe_duration((plan.expected - scanned) / speed)} left"
     if board.present_rate < board.rate:
         text += f"; throttling has slowed it to {board.present_rate:,.0f}"
-    return text + "; it is stopping" * board.stop
+    text += "; it is stopping" * board.stop
+    if board.notices:
+        text += f". It said {_ago(board.noticed_at)}: {board.notices[-1]}"
+    return text
 
 
 def _command(consumer: Consumer, plan: Plan) -> str:

@@ -115,6 +115,7 @@ class Worker:
             or (board.run, board.shift) != (job.run, self.cursor.shift)
             or board.stop
             or board.failure is not None
+            or board.keep_going != job.keeps_going
             or board.crew != job.crew.size_for(board.rate)
             or time.time() >= board.shift_ends
         )

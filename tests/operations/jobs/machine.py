@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from stream_constructs.operations.jobs.in_aws import run_task
@@ -14,6 +15,7 @@ class Machine:
     statuses: Each execution's, by its ARN.
     events: What each task was called with.
     between_steps: Called before each of a worker's steps.
+    lists_them: Whether `ListExecutions` has caught up.
     """
 
     def __init__(self, world, *, threads=1, **manifest):
@@ -21,21 +23,18 @@ class Machine:
         self.statuses = {}
         self.events = []
         self.between_steps = lambda: None
+        self.lists_them = True
         self._threads = threads
         self._manifest = manifest
         self._inputs = {}
+        self._ends = {}
 
     def operator(self):
         consumer = self.world.operator(jobs="arn:machine", **self._manifest)
         client = consumer.aws.client
         states = SimpleNamespace(
-            describe_execution=lambda executionArn: {  # noqa: N803
-                "status": self.statuses[executionArn],
-                "input": json.dumps(self._inputs[executionArn]),
-            },
-            list_executions=lambda **_: {
-                "executions": [{"executionArn": a} for a in self.statuses]
-            },
+            describe_execution=self._describe,
+            list_executions=self._list,
             stop_execution=lambda **asked: self.statuses.update({asked["executionArn"]: "ABORTED"}),
         )
         consumer.aws.client = lambda name, *more: (
@@ -56,6 +55,11 @@ class Machine:
             elif state["next"] == "wait":
                 self.world.sleep(state["seconds"])
             else:
+                self._ends[arn] = {
+                    "output": json.dumps(state.get("done")),
+                    "cause": state.get("cause"),
+                    "stopDate": datetime.fromtimestamp(self.world.clock.time(), UTC),
+                }
                 self.statuses[arn] = "SUCCEEDED" if state["next"] == "done" else "FAILED"
         return state
 
@@ -65,6 +69,16 @@ class Machine:
             return json.loads(json.dumps(run_task(self.operator(), event, WORKER_SECONDS)))
         except Killed:
             return None
+
+    def _describe(self, executionArn):  # noqa: N803
+        given, end = self._inputs[executionArn], self._ends.get(executionArn, {})
+        return {"status": self.statuses[executionArn], "input": json.dumps(given), **end}
+
+    def _list(self, **asked):
+        wanted = asked.get("statusFilter")
+        found = [arn for arn, status in self.statuses.items() if wanted in (None, status)]
+        listed = found[::-1][: asked.get("maxResults")] if self.lists_them else []
+        return {"executions": [{"executionArn": arn} for arn in listed]}
 
     def _work(self, state):
         while state.get("next") != "done":

@@ -13,9 +13,10 @@ import pytest
 
 from stream_constructs.local.environment import isolated
 from stream_constructs.operations.deployed.consumer import find_consumer
-from stream_constructs.operations.jobs.executions import Execution
+from stream_constructs.operations.jobs.executions import Execution, running_executions
 from stream_constructs.operations.jobs.plan import Operation, Request
 from stream_constructs.runtime.values import encode_item
+from tests.local.test_local_stack import eventually
 from tests.support.deployed import deploy
 
 pytestmark = pytest.mark.e2e
@@ -77,6 +78,10 @@ def test_a_backfill_is_stopped_resumed_and_verified_beside_live_writes(local_aws
     write_all_items(shop, "copy", lambda key: {"DeleteRequest": {"Key": key}})
     assert not items_of(shop, "copy")
     started = shop.run("backfill", "Shop/Orders", "--rate", "1", "--detach", "--yes")
+    shop.run("job", "rate", "Shop/Orders", "2", "--yes")
+    assert shop.run("backfill", "Shop/Orders", "--detach") == started
+    (status,) = shop.run("status", "Shop/Orders")
+    assert any("running in AWS" in note and "its rate is 2" in note for note in status["notes"])
     stopped = shop.run("job", "stop", "Shop/Orders", "--yes")
     assert stopped["executions"] == {started["execution"]: "ABORTED"}
     (status,) = shop.run("status", "Shop/Orders", status=1)
@@ -107,7 +112,8 @@ def test_a_backfill_is_stopped_resumed_and_verified_beside_live_writes(local_aws
     print(f"{result} in {time.monotonic() - began:.0f} s, beside {len(writes)} writes")
     local_aws.wait_until_idle()
     assert (result["resumed"], result["parked"]) == (True, 0)
-    assert items_of(shop, "copy") == items_of(shop, "orders")
+    assert items_of(shop, "copy") == (items := items_of(shop, "orders"))
+    assert shop.run("verify", "Shop/Orders", "--rate", "2000")["checked"] == len(items)
 
 
 def test_a_pipeline_verifies_and_repairs_part_of_the_table(local_aws, shop):
@@ -126,10 +132,62 @@ def test_a_pipeline_verifies_and_repairs_part_of_the_table(local_aws, shop):
     assert found["drift"] == [{"problem": "extra", "keys": {"pk": "another stray"}}]
 
 
-def test_a_bad_input_fails_the_execution_and_says_why(shop):
+def test_a_bad_input_fails_the_execution_raises_the_alarm_and_says_why(shop):
     ended = execute(shop, {"operation": "backfill", "limt": 5})
-    assert ended["status"] == "FAILED"
+    assert (ended["status"], ended["error"]) == ("FAILED", "JobFailed")
     assert "'limt'" in ended["cause"]
+    eventually(lambda: alarm_state(shop, "ExecutionsFailed") == "ALARM")
+    assert "'limt'" in shop.run("job", "watch", "Shop/Orders", status=2)
+    eventually(lambda: alarm_state(shop, "ExecutionsFailed") == "OK")
+
+
+def test_the_schedule_starts_a_verify_whose_drift_raises_the_alarm(shop):
+    shop.dynamodb.put_item(TableName="copy", Item={"pk": {"S": "unscheduled"}})
+    events = shop.aws.client("events")
+    (rule,) = (each for each in events.list_rules()["Rules"] if "ScheduleExpression" in each)
+    assert alarm_state(shop, "Drift") != "ALARM"
+    events.put_rule(Name=rule["Name"], ScheduleExpression="rate(1 minute)")
+    try:
+        eventually(lambda: running_executions(shop.consumer))
+    finally:
+        events.put_rule(Name=rule["Name"], ScheduleExpression=rule["ScheduleExpression"])
+    assert shop.run("job", "watch", "Shop/Orders", status=1)["verify"]["extra"] >= 1
+    eventually(lambda: alarm_state(shop, "Drift") == "ALARM")
+    eventually(lambda: alarm_state(shop, "Drift") == "OK")
+
+
+@pytest.mark.parametrize(
+    ("tasks", "cause", "last_task"),
+    [
+        (["work"], "'broken work'", "Coordinate"),
+        (["work", "give up"], "failure threshold", "Abandon"),
+        (["coordinate"], "'broken coordinate'", "Abandon"),
+        (["coordinate", "abandon"], "'broken abandon'", "Abandon"),
+    ],
+)
+def test_a_task_that_keeps_failing_fails_a_job_that_can_be_resumed(shop, tasks, cause, last_task):
+    states, machine = shop.aws.client("stepfunctions"), shop.consumer.manifest.jobs
+    broken = sound = states.describe_state_machine(stateMachineArn=machine)["definition"]
+    for task in tasks:
+        broken = broken.replace(f'"task":"{task}"', f'"task":"broken {task}"')
+    broken = broken.replace('"MaxAttempts":6', '"MaxAttempts":0')
+    given = {"operation": "backfill", "limit": 3}
+    states.update_state_machine(stateMachineArn=machine, definition=broken)
+    try:
+        ended = execute(shop, given)
+    finally:
+        states.update_state_machine(stateMachineArn=machine, definition=sound)
+    assert (ended["status"], ended["error"]) == ("FAILED", "JobFailed")
+    assert cause in ended["cause"]
+    history = states.get_execution_history(executionArn=ended["executionArn"])["events"]
+    entered = [each for each in history if each["type"] == "TaskStateEntered"]
+    assert entered[-1]["stateEnteredEventDetails"]["name"] == last_task
+    assert execute(shop, given)["status"] == "SUCCEEDED"
+
+
+def alarm_state(shop, metric):
+    alarms = shop.aws.client("cloudwatch").describe_alarms()["MetricAlarms"]
+    return next(each["StateValue"] for each in alarms if each["MetricName"] == metric)
 
 
 def execute(shop, given):

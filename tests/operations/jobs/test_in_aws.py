@@ -54,7 +54,7 @@ def once(world, method, action, *, after=0):
 
 def steer(machine, **fields):
     (execution,) = running_executions(machine.operator())
-    execution.steer(lambda board: vars(board).update(fields))
+    execution.steer(**fields)
     machine.world.sleep(20)
 
 
@@ -259,8 +259,10 @@ def test_a_scheduled_verify_reports_drift_and_gives_way_to_another(world, machin
     ("given", "message"),
     [
         ({"limt": 5}, "has 'limt'"),
-        ({"operation": "restore"}, "is not a job"),
-        ({"limit": "5"}, "is not a job"),
+        ({"operation": "restore"}, "one of backfill, verify, repair"),
+        ({"operation": ["backfill"]}, "one of backfill, verify, repair"),
+        ({"limit": "5"}, "is not a job: limit must be int"),
+        ({"scheduled": True}, "only to a verify"),
         ({"limit": 0}, "limit must be at least 1"),
         ({"rate": -1}, "rate must be at least 1"),
         ({"repair": True}, "only to a verify"),
@@ -273,6 +275,72 @@ def test_a_bad_input_sends_nothing(world, machine, given, message):
     world.fill(1)
     assert message in machine.execute(**given)["cause"]
     assert not world.events
+    (note,) = report_jobs(machine.operator()).notes
+    assert "the execution 0 failed 1 s ago" in note
+    assert message in note
+    world.sleep(25 * 3600)
+    assert report_jobs(machine.operator()).notes == []
+
+
+def test_another_state_machine_may_link_its_execution_to_a_job(world, machine):
+    assert (
+        machine.execute(AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID="arn:parent")["next"] == "done"
+    )
+
+
+def test_workers_stop_soon_after_their_execution_is_aborted_from_outside(world, machine):
+    world.fill(300)
+    once(world, "invoke", lambda _: machine.statuses.update({"arn:execution:0": "ABORTED"}))
+    machine.execute(rate=1)
+    assert len(sent(world)) < 30
+    assert "a backfill was stopped" in report_jobs(machine.operator()).problems[0]
+
+
+def test_a_scheduled_verify_gives_way_to_a_backfill(world, machine, capsys):
+    world.fill(3)
+    once(world, "scan", lambda _: machine.execute("verify", wait=0, scheduled=True))
+    machine.execute()
+    assert list(machine.statuses.values()) == ["SUCCEEDED"] * 2
+    assert "Drift" not in capsys.readouterr().out
+
+
+def test_and_to_a_pause(new_world):
+    assert Machine(new_world(State="Disabled")).execute("verify", scheduled=True)["next"] == "done"
+
+
+def test_a_repair_keeps_the_rate_that_its_verify_was_given_later(world, machine):
+    world.fill(200)
+    began = world.clock.time()
+    once(world, "scan", lambda _: steer(machine, rate=1000))
+    assert machine.execute(**REPAIR, rate=1)["done"]["repair"]["sent"] == 200
+    assert world.clock.time() - began < 60
+
+
+def test_a_stop_is_noticed_soon_while_a_verify_waits(world, machine):
+    world.fill(1)
+    assert machine.execute("verify", wait=120)["next"] == "done"
+    waits = [each["state"]["seconds"] for each in machine.events if "seconds" in each["state"]]
+    assert 0 < max(waits) <= 15
+
+
+def test_status_gives_the_present_speed_and_what_the_job_last_said(world, machine):
+    world.fill(900)
+    notes = []
+
+    def slow_down(_):
+        steer(machine, rate=1)
+        once(
+            world, "invoke", lambda _: notes.extend(report_jobs(machine.operator()).notes), after=90
+        )
+
+    once(world, "invoke", slow_down, after=200)
+    machine.execute(rate=40)
+    assert " 1 a second (its rate is 1)" in notes[0]
+
+    deploy(world, foreign, lambda key: DENIED)
+    machine.between_steps = lambda: notes.extend(report_jobs(machine.operator()).notes)
+    machine.execute(limit=20)
+    assert any("ago: Items are failing" in each for each in notes)
 
 
 def test_a_large_round_is_sent_side_by_side_and_confirmed_by_one_scan(new_world):

@@ -55,6 +55,7 @@ def add_query(dynamodb):
         ("begins_with(pk, 'T#') AND Contains(tags, 'x') AND attribute_type(ok, 'BOOL')", True),
         ("size(tags) = size AND tags[0] = 'x' AND ok = TRUE", True),
         ("n = '5'", False),
+        ('n > .5 AND "n" > "size"', True),
     ],
 )
 def test_a_condition_means_what_it_says(text, expected):
@@ -66,8 +67,10 @@ def test_a_condition_means_what_it_says(text, expected):
     [
         ("", "needs an attribute's name or a value at character 1, but ends there"),
         ('pk = "T#7"', "Text goes in single quotes"),
-        ("pk = T#7", "at character 7, but has #. Text goes in single quotes"),
-        ("pk = T", "that key is text, in single quotes"),
+        ("pk = T#7", "at character 6, but has T. Text goes in single quotes"),
+        ("status <> open", "double quotes around both names"),
+        ("v = '\udcff'", "not valid Unicode"),
+        (f"v = 1.{'0' * 40}1", "a number that DynamoDB can hold"),
         ("pk = 7", "that key is text"),
         ("pk = ''", "no key can have"),
         ("pk = 'a", "a quote that is not closed"),
@@ -111,6 +114,8 @@ def test_any_text_is_a_condition_or_is_refused(words):
         ("sk BETWEEN 1 AND 3 AND pk = 'b'", 3, 3),
         ("pk = 'a' OR v = 1", 7, 15),
         ("NOT pk = 'a'", 10, 15),
+        ('pk = \'a\' AND "sk" = "v"', 5, 5),
+        ('"pk" = "v"', 0, 15),
     ],
 )
 @pytest.mark.parametrize("segments", [1, 2])
