@@ -36,6 +36,7 @@ from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.dashboard import create_dashboard
 from stream_constructs.cdk.monitoring.delivery_alarms import watch_delivery
 from stream_constructs.cdk.monitoring.options import AlarmOptions
+from stream_constructs.cdk.monitoring.sweeper import sweep_for
 from stream_constructs.cdk.source.stream import Source
 from stream_constructs.cdk.structs import check_names, given_fields
 from stream_constructs.protocol.delivery_rules import default_record_age
@@ -154,6 +155,8 @@ class StreamConsumer(Construct):
             handler=config,
             options=mapping_options,
         )
+        if alarms.options.dead_letters is not None:
+            sweep_for(dead_letters)
         self.dashboard: cloudwatch.Dashboard | None = None
         if alarms.options.dashboard:
             self.dashboard = create_dashboard(

@@ -12,6 +12,9 @@ from stream_constructs.protocol.typed import load
 OUTPUT_DESCRIPTION = "Read by the stream-constructs command"
 FORMAT_VERSION = 1
 
+SWEEPER_ID = "StreamConstructsSweeper"
+"""The construct ID, in its stack, of the function that announces overlooked dead letters."""
+
 OPERATIONS_PREFIX = "operations/"
 """Where the command keeps the progress of a redrive, backfill or repair in the bucket."""
 

@@ -8,6 +8,7 @@ from aws_cdk.assertions import Annotations, Match, Template
 from cdk_nag import AwsSolutionsChecks, ServerlessChecks
 
 from stream_constructs import ConfigurationError
+from stream_constructs.protocol.manifest import SWEEPER_ID
 
 
 def key(name="pk", type=dynamodb.AttributeType.STRING):
@@ -19,7 +20,9 @@ def table_props(**props):
 
 
 def resources(stack, type):
-    return Template.from_stack(stack).find_resources(type)
+    """Return the resources of a type by their logical IDs, but for those of the sweeper."""
+    found = Template.from_stack(stack).find_resources(type)
+    return {id: resource for id, resource in found.items() if not id.startswith(SWEEPER_ID)}
 
 
 def properties(stack, type):

@@ -100,6 +100,20 @@ def _name_of(platform: lambda_.Runtime | lambda_.Architecture) -> str:
     return platform.name
 
 
+@dataclass(frozen=True)
+class InlineCode:
+    """One of this library's functions that is a single file. A stack needs no asset for it."""
+
+    package: str
+    handler: str = "index.handler"
+
+    def to_asset(
+        self, runtime: lambda_.Runtime, architecture: lambda_.Architecture
+    ) -> lambda_.Code:
+        source = _handlers_folder() / self.package / "handler.py"
+        return lambda_.Code.from_inline(source.read_text("utf-8"))
+
+
 @cache
 def library_code(
     package: str, module: str = "handler", *, also: tuple[str, ...] = ()
@@ -111,11 +125,9 @@ def library_code(
     Args:
         also: The packages of this library that it needs besides those in every zip.
     """
-    installed = _PACKAGE / "_bundled" / "lambda_handlers"
-    root = installed if installed.is_dir() else _PACKAGE.parent / "lambda_handlers"
     source = SourceFiles()
     for name in ("__init__.py", package):
-        source.add(root / name, f"lambda_handlers/{name}")
+        source.add(_handlers_folder() / name, f"lambda_handlers/{name}")
     for name in also:
         source.add(_PACKAGE / name, f"stream_constructs/{name}")
     if (_PACKAGE / "recipes" / package / "settings.py").is_file():
@@ -125,6 +137,11 @@ def library_code(
         files={**_library_files(), **source.files},
         handler=f"lambda_handlers.{package}.{module}.handler",
     )
+
+
+def _handlers_folder() -> Path:
+    installed = _PACKAGE / "_bundled" / "lambda_handlers"
+    return installed if installed.is_dir() else _PACKAGE.parent / "lambda_handlers"
 
 
 @cache

@@ -12,7 +12,7 @@ from constructs import Construct
 from stream_constructs.cdk.access.compliance import acknowledge
 from stream_constructs.cdk.access.role_policy import attach_policy
 from stream_constructs.cdk.errors import ConfigurationError
-from stream_constructs.cdk.function.code import PythonCode
+from stream_constructs.cdk.function.code import InlineCode, PythonCode
 from stream_constructs.cdk.structs import given_fields
 from stream_constructs.protocol.delivery_rules import DEFAULTS
 
@@ -79,7 +79,7 @@ class PythonFunction(Construct):
         scope: Construct,
         id: str,
         *,
-        code: PythonCode,
+        code: PythonCode | InlineCode,
         options: Mapping[str, Any],
         runtime: lambda_.Runtime | None = None,
         removal_policy: RemovalPolicy = RemovalPolicy.RETAIN,

@@ -18,11 +18,13 @@ from stream_constructs.operations.cost.workload import (
     Workload,
 )
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.protocol.manifest import SWEEPER_ID
 from stream_constructs.protocol.prices import Prices
 
 _ALWAYS_LEFT_OUT = (
     "The free tier, discounts, tax, data transfer and requests to KMS.",
     "Retries, dead letters, backfills, backups, stored logs and custom metrics.",
+    "The sweeps for overlooked dead letters, which cost a few cents a consumer.",
     "What a recipe's where, keep or omit saves.",
 )
 # These cost nothing of themselves.
@@ -145,7 +147,8 @@ class _Account:
         else:
             service = type.split("::")[1]
             is_free = service in _FREE_SERVICES or type.endswith(_FREE_ENDINGS)
-            if not is_free and not (owner and service in _PAID_BY_THE_REQUEST):
+            is_ours = owner or f"/{SWEEPER_ID}" in path
+            if not is_free and not (is_ours and service in _PAID_BY_THE_REQUEST):
                 self.unpriced.append(resource)
 
     def _owner_of(self, path: str) -> Tally | None:

@@ -1,0 +1,1 @@
+"""The function that keeps the `DeadLetters` alarms of a stack true."""

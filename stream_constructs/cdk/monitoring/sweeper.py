@@ -1,0 +1,83 @@
+"""Keeping the `DeadLetters` alarm true when S3's own announcements fall short."""
+
+import json
+from itertools import count
+
+from aws_cdk import Duration, RemovalPolicy, Stack
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from stream_constructs.cdk.access.compliance import acknowledge
+from stream_constructs.cdk.access.role_policy import attach_policy
+from stream_constructs.cdk.dead_letters import DeadLetters
+from stream_constructs.cdk.function.code import InlineCode
+from stream_constructs.cdk.function.python_function import PythonFunction
+from stream_constructs.protocol.manifest import SWEEPER_ID
+from stream_constructs.runtime.ledger import DEAD_LETTER_PREFIX
+
+_MINUTES = 15
+_SETTINGS = {"prefix": DEAD_LETTER_PREFIX, "overdue_seconds": 300}
+_MOST_CONSUMERS = 30  # a rule's input holds 8,192 characters
+
+
+def sweep_for(dead_letters: DeadLetters) -> None:
+    """Have the stack's sweeper watch some dead letters, and create it if need be."""
+    stack = Stack.of(dead_letters)
+    for number in count():
+        id = f"{SWEEPER_ID}{number or ''}"
+        sweeper = stack.node.try_find_child(id) or _Sweeper(stack, id)
+        assert isinstance(sweeper, _Sweeper)
+        if sweeper.has_room:
+            sweeper.watch(dead_letters)
+            return
+
+
+class _Sweeper(Construct):
+    """A scheduled function that tops up each queue to one message for each waiting letter.
+
+    S3 announces nothing in a bucket's first five minutes, and a message lasts only 14 days.
+    """
+
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(scope, id)
+        created = PythonFunction(
+            self,
+            "Function",
+            code=InlineCode("sweeper"),
+            options={"memory_size": 256, "timeout": Duration.minutes(10)},
+            removal_policy=RemovalPolicy.DESTROY,
+        )
+        self._function_arn = created.function.function_arn
+        self._consumers: list[tuple[str, str]] = []
+        self._listing = iam.PolicyStatement(actions=["s3:ListBucket"])
+        self._announcing = iam.PolicyStatement(
+            actions=["sqs:GetQueueAttributes", "sqs:SendMessage"]
+        )
+        attach_policy(self, "Policy", created.role).add_statements(self._listing, self._announcing)
+        # The L1, since its input grows with each consumer.
+        self._rule = events.CfnRule(
+            self, "Schedule", schedule_expression=f"rate({_MINUTES} minutes)"
+        )
+        created.function.add_permission(
+            "Schedule",
+            principal=iam.ServicePrincipal("events.amazonaws.com"),
+            source_arn=self._rule.attr_arn,
+        )
+        rules = "LambdaAsyncFailureDestination", "LambdaDLQ", "EventBusDLQ"
+        reason = "The next sweep makes up for one that failed."
+        acknowledge(self, {f"Serverless-{rule}": reason for rule in rules})
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._consumers) < _MOST_CONSUMERS
+
+    def watch(self, dead_letters: DeadLetters) -> None:
+        bucket, queue = dead_letters.bucket, dead_letters.queue
+        self._listing.add_resources(bucket.bucket_arn)
+        self._announcing.add_resources(queue.queue_arn)
+        self._consumers.append((bucket.bucket_name, queue.queue_url))
+        event = json.dumps(_SETTINGS | {"consumers": self._consumers})
+        self._rule.targets = [
+            events.CfnRule.TargetProperty(id="Sweep", arn=self._function_arn, input=event)
+        ]
