@@ -37,6 +37,12 @@ class Store(Protocol):
 
     def put(self, key: str, document: object, *, overwrite: bool = True) -> None: ...
 
+    def update(self, key: str, revise: Callable[[Any], object]) -> None:
+        """Store what `revise` makes of a document, unless that is `None`.
+
+        It is called again if another writer gets in between.
+        """
+
     def delete(self, key: str) -> None: ...
 
 
@@ -121,8 +127,8 @@ class Ledger:
     def read_state(self) -> Any:
         return self._use(lambda store: store.get(_STATE_KEY))[1]
 
-    def write_state(self, state: object) -> None:
-        self._use(lambda store: store.put(_STATE_KEY, state))
+    def update_state(self, revise: Callable[[Any], object]) -> None:
+        self._use(lambda store: store.update(_STATE_KEY, revise))
 
     def _use(self, call: Callable[[Store], T]) -> tuple[bool, T | None]:
         with self._lock:

@@ -27,7 +27,7 @@ class Trouble:
     """A consumer's recent failures.
 
     Every shard shares them through the bucket. Each stored field only grows, so copies merge in
-    any order, and a lost update merely delays a decision.
+    any order.
     """
 
     def __init__(self, allowance: float, now: Callable[[], float]) -> None:
@@ -48,6 +48,11 @@ class Trouble:
     @property
     def parked_lately(self) -> int:
         return self._parked_within(self._lately)
+
+    @property
+    def counts_towards_a_hold(self) -> bool:
+        """Whether another park would be one of the MANY after which changes are held."""
+        return self.allowance > 0 and not self.is_spent and self.parked_lately < MANY
 
     def was_parked(self, change_id: str) -> bool:
         """Tell whether this very change is parked already, and has only come again."""
@@ -102,8 +107,10 @@ class Trouble:
         elif looked_like_outage:
             self._times["wary"] = now
 
-    def to_document(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "parks": self._parks, "times": self._times}
+    def to_document(self, *parking: str) -> dict[str, Any]:
+        """Return what to store, with the IDs of any changes that are about to be parked."""
+        parks = self._parks | dict.fromkeys(parking, self._now())
+        return {"version": FORMAT_VERSION, "parks": parks, "times": self._times}
 
     def merge(self, document: Any) -> None:
         """Take in what another copy stored. Anything unreadable is as if nothing was."""

@@ -45,6 +45,10 @@ class MemoryStore:
             self._on_letter(self.documents[key], is_new)
         self._maybe_fail()
 
+    def update(self, key: str, revise: Callable[[Any], object]) -> None:
+        if (revised := revise(self.get(key))) is not None:
+            self.put(key, revised)
+
     def delete(self, key: str) -> None:
         self._maybe_fail()
         self.documents.pop(key, None)

@@ -51,7 +51,8 @@ def tail(
         say(gap, "yellow", stderr=True)
     changes = period if period and until else past.follow(consumer, start, from_start=from_start)
     crowding = "This counts as a reader of the stream; past two, readers may be throttled. "
-    say(f"{'' if consumer.is_relayed else crowding}Ctrl-C stops.", "dim", stderr=True)
+    if advice := ("" if consumer.is_relayed else crowding) + ("" if until else "Ctrl-C stops."):
+        say(advice.strip(), "dim", stderr=True)
     with contextlib.suppress(KeyboardInterrupt):
         for change in islice(changes, limit):
             if as_json:

@@ -85,6 +85,10 @@ class Isolating(Recovery):
     def examine(self, suspect: Suspect) -> None:
         """Called after each failed try. It may give the suspect an allowance."""
 
+    def may_give_up(self, suspect: Suspect) -> bool:
+        """Called last before `set_aside`. It may refuse, by giving the suspect an allowance."""
+        return True
+
     def before_pause(self, suspect: Suspect, seconds: float) -> None:
         """Called before each wait, and with 0 when the invocation ends at the suspect."""
 
@@ -168,7 +172,8 @@ class Isolating(Recovery):
             if hung := isinstance(suspect.failure.error, TimedOut):
                 left = -1  # each try takes a whole invocation
             if left <= 0 and (hung or suspect.tries >= _LEAST_TRIES):
-                if suspect.sink_is_up or self.now() >= (suspect.held_until or 0):
+                is_due = suspect.sink_is_up or self.now() >= (suspect.held_until or 0)
+                if is_due and self.may_give_up(suspect):
                     return False
                 if hung:
                     raise Stop(suspect.failure)

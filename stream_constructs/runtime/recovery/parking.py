@@ -27,10 +27,22 @@ class Parking(Isolating):
     def examine(self, suspect: Suspect) -> None:
         if suspect.tries == 1:
             self._recall(suspect)
-        undecided = suspect.held_until is None
-        is_new = not self.trouble.was_parked(change_id(suspect.change))
-        if undecided and is_new and self.trouble.may_hold(transient=suspect.transient):
-            self._hold(suspect)
+        self._hold_if_due(suspect)
+
+    def may_give_up(self, suspect: Suspect) -> bool:
+        if suspect.held_until is not None or not self.trouble.counts_towards_a_hold:
+            return True
+
+        def count_in(state: object) -> object:
+            self.trouble.merge(state)
+            self._hold_if_due(suspect)
+            return (
+                None if suspect.held_until else self.trouble.to_document(change_id(suspect.change))
+            )
+
+        # Before the letter, or shards that fail together would each take the last place.
+        self._ledger.update_state(count_in)
+        return suspect.held_until is None
 
     def before_pause(self, suspect: Suspect, seconds: float) -> None:
         # A blip is over before it is worth a request to the bucket.
@@ -99,6 +111,12 @@ class Parking(Isolating):
             if note.get("held"):
                 self._hold(suspect)
 
+    def _hold_if_due(self, suspect: Suspect) -> None:
+        undecided = suspect.held_until is None
+        is_new = not self.trouble.was_parked(change_id(suspect.change))
+        if undecided and is_new and self.trouble.may_hold(transient=suspect.transient):
+            self._hold(suspect)
+
     def _hold(self, suspect: Suspect) -> None:
         suspect.held_until = suspect.since + self.trouble.allowance
         made_at, max_age = suspect.change.created_at, self._surroundings.max_age
@@ -110,6 +128,9 @@ class Parking(Isolating):
             self._ledger.clear_note(suspect.change)
 
     def _save(self) -> None:
+        def merged(state: object) -> object:
+            self.trouble.merge(state)
+            return self.trouble.to_document()
+
         self._unsaved = False
-        self.trouble.merge(self._ledger.read_state())
-        self._ledger.write_state(self.trouble.to_document())
+        self._ledger.update_state(merged)
