@@ -59,9 +59,17 @@ class Batch(Sequence[Change]):
 
     Attributes:
         accepted_by: The steps at which the sink really took something.
+        saw: Shows an error to the testing kit, even one that a retry mends.
     """
 
-    def __init__(self, changes: list[Change], deadline: Deadline, wait_out: WaitOut) -> None:
+    def __init__(
+        self,
+        changes: list[Change],
+        deadline: Deadline,
+        wait_out: WaitOut,
+        saw: Callable[[BaseException], None],
+    ) -> None:
+        self.saw = saw
         self._changes = changes
         self._deadline = deadline
         self._wait_out = wait_out
@@ -85,6 +93,7 @@ class Batch(Sequence[Change]):
             [c for c in self._changes if c.position <= last.position],
             self._deadline,
             self._wait_out,
+            self.saw,
         )
 
     def by_item(self) -> list[list[Change]]:
@@ -111,6 +120,7 @@ class Batch(Sequence[Change]):
 
     def fail(self, change: Change, error: BaseException, *, step: object = None) -> None:
         """Report that a change was not applied. The handler must still apply all earlier ones."""
+        self.saw(error)
         with self._lock:
             if self.wants(change):
                 self._checkpoint = change.position
@@ -125,6 +135,7 @@ class Batch(Sequence[Change]):
     ) -> bool:
         """Wait out a transient error and return true, or else fail the change."""
         if self.wants(change) and self._wait_out(change, error, attempt):
+            self.saw(error)
             return self.wants(change)
         self.fail(change, error, step=step)
         return False

@@ -118,6 +118,7 @@ def _deliver(batch: Batch, writes: list[Write[Entry]], send: Send[Entry], step: 
             errors = send([write.entry for write in writes])
         except Exception as error:
             if len(writes) > 1 and not is_transient(error):
+                batch.saw(error)
                 _deliver(batch, writes[: len(writes) // 2], send, step)
                 _deliver(batch, writes[len(writes) // 2 :], send, step)
                 return

@@ -71,7 +71,7 @@ class Invocation:
 
     def attempt(self, changes: list[Change], wait_out: WaitOut) -> Batch:
         """Run the handler on some changes. The batch says how far it got."""
-        batch = Batch(changes, self.deadline, wait_out)
+        batch = Batch(changes, self.deadline, wait_out, self.surroundings.saw)
         try:
             if (result := self._process(batch)) is not None:
                 refuse_unfinished(result)
@@ -79,8 +79,7 @@ class Invocation:
             batch.failure = Failure(
                 next(iter(changes), _NO_CHANGE), error, blamed=len(changes) == 1
             )
-        if batch.failure:
-            self.surroundings.saw(batch.failure.error)
+            self.surroundings.saw(error)
         return batch
 
     @property

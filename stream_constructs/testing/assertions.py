@@ -4,13 +4,9 @@ To the runtime, one is a bad change like any other: it is retried, parked, or in
 round by halving the request. The test that made the assertion would never hear of it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
-from typing import Any
-
-from stream_constructs.runtime import Batch, bulk
 
 _found: ContextVar[list[AssertionError] | None] = ContextVar("found", default=None)
 
@@ -18,7 +14,6 @@ _found: ContextVar[list[AssertionError] | None] = ContextVar("found", default=No
 @contextmanager
 def raising_failed_assertions() -> Iterator[None]:
     """Raise, as the block ends, the first assertion that `notice` was shown during it."""
-    _listen_to_the_runtime()
     found: list[AssertionError] = []
     token = _found.set(found)
     try:
@@ -40,22 +35,3 @@ def notice(error: BaseException) -> None:
             found.append(error)
         members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
         pending += [e for e in (error.__cause__, error.__context__, *members) if e is not None]
-
-
-@cache
-def _listen_to_the_runtime() -> None:
-    # `Surroundings.saw` is told only of a batch's earliest failure. Every other passes one of
-    # these, on threads that inherit our context.
-    for owner, name in ((Batch, "fail"), (Batch, "should_retry"), (bulk, "is_transient")):
-        setattr(owner, name, _noticing(getattr(owner, name)))
-
-
-def _noticing(function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def call(*arguments: Any, **options: Any) -> Any:
-        for argument in (*arguments, *options.values()):
-            if isinstance(argument, BaseException):
-                notice(argument)
-        return function(*arguments, **options)
-
-    return call

@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.sdk import error_code, services
+from stream_constructs.sdk.store import lost_race
 
 if TYPE_CHECKING:
     from types_boto3_s3.type_defs import ListObjectsV2RequestTypeDef, ObjectTypeDef
-
-
-def lost_race(error: BaseException) -> bool:
-    """Tell whether a conditional write failed because the object was not as expected."""
-    return error_code(error) in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 class Bucket:

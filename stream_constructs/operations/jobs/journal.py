@@ -16,12 +16,13 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Self, TypeVar
 
-from stream_constructs.operations.deployed.bucket import Bucket, lost_race
+from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.protocol.manifest import OPERATIONS_PREFIX
 from stream_constructs.protocol.typed import load, parse_json
 from stream_constructs.runtime.models import WrongShape
 from stream_constructs.runtime.values import Item, item_id
+from stream_constructs.sdk.store import lost_race
 
 FORMAT_VERSION = 2
 LEASE_SECONDS = 30
