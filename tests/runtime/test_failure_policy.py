@@ -8,7 +8,7 @@ import time
 import pytest
 
 from stream_constructs.runtime import each_change
-from stream_constructs.testing import Crash, Faults, TableStream, deliver
+from stream_constructs.testing import Crash, Faults, SimulatedClock, TableStream, deliver
 from stream_constructs.testing.function import Context, MemoryStore, WarmFunction
 from stream_constructs.testing.table_stream import STREAM_ARN
 from tests.support.trials import HOUR, MINUTE, STYLES, Trial
@@ -209,3 +209,23 @@ def test_many_items_that_get_500_do_not_use_up_lambdas_retries_for_their_batch()
     trial = Trial("write_all").run(1000, bad.__contains__, "500", batch_size=1000)
     assert trial.parked == sorted(bad)
     assert trial.elapsed < 45 * MINUTE
+
+
+def test_an_outage_that_lambda_retries_is_dated_from_its_first_invocation():
+    store, clock = MemoryStore(print, 0, random.Random()), SimulatedClock(1000)
+    event = {"Records": [TableStream().put({"pk": "a"}).raw]}
+
+    @each_change
+    def handler(change):
+        raise ConnectionError
+
+    for _ in range(3):
+        cold = WarmFunction(
+            store, print, stream=STREAM_ARN, allowance=None, max_age=None, clock=clock
+        )
+        with pytest.raises(Exception, match="ConnectionError"):
+            handler(event, Context(cold, 300))
+
+    (note,) = store.documents.values()
+    assert clock.time() > 1600
+    assert note["since"] == 1000

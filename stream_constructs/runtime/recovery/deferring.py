@@ -20,7 +20,7 @@ class Deferring(Recovery):
     def __init__(self, invocation: Invocation) -> None:
         super().__init__(invocation)
         self._ledger = invocation.surroundings.ledger
-        self._began = self.now()
+        self._since = self.now()
         self._noted: Change | None = None
 
     def wait_out(self, change: Change, error: BaseException, attempt: int) -> bool:
@@ -31,6 +31,8 @@ class Deferring(Recovery):
             if self._noted is None:
                 self._noted = change
                 self.log(failures.RETRYING, error, change)
+                if earlier := self._ledger.read_note(change):  # the outage outlasts an invocation
+                    self._since = earlier["since"]
             self._note(self._noted, error, seconds, held=True)
         return self.invocation.deadline.pause(seconds)
 
@@ -58,4 +60,4 @@ class Deferring(Recovery):
             self._ledger.clear_note(self._noted)
 
     def _note(self, change: Change, error: BaseException, seconds: float, *, held: bool) -> None:
-        self._ledger.write_note(change, error, since=self._began, held=held, for_seconds=seconds)
+        self._ledger.write_note(change, error, since=self._since, held=held, for_seconds=seconds)
