@@ -47,8 +47,7 @@ class Poller(StreamThread):
     ) -> None:
         stream_arn = mapping["EventSourceArn"].partition("/consumer/")[0]
         start = mapping.get("StartingPositionTimestamp")
-        self._since: float = start.timestamp() if start else 0
-        position: Start = "TRIM_HORIZON" if start else mapping["StartingPosition"]
+        position: Start = start.timestamp() if start else mapping["StartingPosition"]
         super().__init__(name, StreamReader(aws.client, stream_arn, position), observer)
         self.last_result = "No records processed"
         self._aws = aws
@@ -99,7 +98,6 @@ class Poller(StreamThread):
         return [
             record | {"eventSourceARN": self._mapping["EventSourceArn"]}
             for record in sorted(records, key=lambda each: int(sequence_number_of(each)))
-            if record["kinesis"]["approximateArrivalTimestamp"] >= self._since
         ]
 
     def _may_invoke(self) -> bool:
