@@ -3,18 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import jsii
 from aws_cdk import Resource
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from constructs import IValidation
 
 from stream_constructs.cdk.access.compliance import acknowledge, wildcard_finding
 from stream_constructs.cdk.errors import ConfigurationError
-from stream_constructs.cdk.known import node_of, stack_of
+from stream_constructs.cdk.finishing import when_whole
+from stream_constructs.cdk.known import stack_of
 
 
-@jsii.implements(IValidation)
 class Permissions:
     """The statements that a recipe or the library adds to a role.
 
@@ -25,7 +23,7 @@ class Permissions:
     def __init__(self, policy: iam.Policy | iam.ManagedPolicy) -> None:
         self.policy = policy
         self._wildcards: dict[str, str] = {}
-        node_of(policy).add_validation(self)
+        when_whole(stack_of(policy), self._acknowledge_wildcards)
 
     def allow(
         self,
@@ -70,10 +68,8 @@ class Permissions:
                 wildcard_reason="The key is known only by its alias, which the condition names.",
             )
 
-    def validate(self) -> list[str]:
-        # A finding's ID spells out the resolved ARN, which is known only once references between
-        # stacks are in place. Validation is the first hook after that, and precedes cdk-nag.
+    def _acknowledge_wildcards(self) -> None:
+        # A finding's ID spells out the resolved ARN, which may refer to another stack.
         if self._wildcards:
             findings = map(wildcard_finding, stack_of(self.policy).resolve(list(self._wildcards)))
             acknowledge(self.policy, dict(zip(findings, self._wildcards.values(), strict=True)))
-        return []

@@ -134,7 +134,7 @@ def library_code(
         for name in ("__init__.py", f"{package}/__init__.py", f"{package}/settings.py"):
             source.add(_PACKAGE / "recipes" / name, f"stream_constructs/recipes/{name}")
     return PythonCode(
-        files={**_library_files(), **source.files},
+        files={**_library_files(), **_read(source)},
         handler=f"lambda_handlers.{package}.{module}.handler",
     )
 
@@ -145,8 +145,13 @@ def _handlers_folder() -> Path:
 
 
 @cache
-def _library_files() -> Mapping[str, Path]:
+def _library_files() -> Mapping[str, bytes]:
     source = SourceFiles()
     for name in ("__init__.py", *_IN_EVERY_ZIP):
         source.add(_PACKAGE / name, f"stream_constructs/{name}")
-    return source.files
+    return _read(source)
+
+
+def _read(source: SourceFiles) -> dict[str, bytes]:
+    """Read our own files once, so that no later function need ask whether they have changed."""
+    return {name: path.read_bytes() for name, path in source.files.items()}

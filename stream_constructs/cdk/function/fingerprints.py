@@ -13,7 +13,7 @@ from stream_constructs.cdk.function.exclusions import is_clutter
 def fingerprint(source: Path | bytes) -> str:
     """Stand for what a zip keeps of a file: its content, and whether it can be run."""
     if isinstance(source, bytes):
-        return hashlib.sha256(source).hexdigest()
+        return _digest_of_content(source)
     status = source.stat()
     version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return _digest(source, version) + ("x" if status.st_mode & stat.S_IXUSR else "")
@@ -39,6 +39,11 @@ def _versions_of_files(folder: Path, seen: set[Path]) -> Iterator[tuple[str, int
         elif path.is_dir() and (real := path.resolve()) not in seen:
             seen.add(real)
             yield from _versions_of_files(path, seen)
+
+
+@lru_cache(maxsize=1024)
+def _digest_of_content(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @lru_cache(maxsize=2**16)

@@ -11,7 +11,7 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
-from stream_constructs.cdk.known import asked_once, location_of, path_of, stack_of
+from stream_constructs.cdk.known import asked_once, location_of, path_of, seconds_in, stack_of
 from stream_constructs.cdk.monitoring.metrics import LambdaMetric
 from stream_constructs.cdk.monitoring.options import AlarmOptions, check_alarm_options
 from stream_constructs.cdk.monitoring.topic import AlarmTopic, prepare_topic
@@ -157,9 +157,9 @@ def _periods_to_see(failures: int, late_by: Duration | None) -> int:
     return math.ceil((failures * apart + late + _TRANSIT_SECONDS) / _PERIOD_SECONDS)
 
 
-@asked_once
 def _seconds(duration: Duration) -> float:
-    return duration.to_seconds(integral=False)
+    known = seconds_in(duration)
+    return duration.to_seconds(integral=False) if known is None else known
 
 
 @asked_once
