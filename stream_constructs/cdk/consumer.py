@@ -22,15 +22,15 @@ from stream_constructs.cdk.access.operator import allow_operating, allow_running
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.access.role_policy import RoleThroughPolicy, attach_policy
 from stream_constructs.cdk.binding import Binding
-from stream_constructs.cdk.checks.loop_guard import GRANTS_ID, LoopGuard
+from stream_constructs.cdk.checks.loop_guard import GRANTS_ID, guard_against_loops
 from stream_constructs.cdk.checks.readers import add_reader
 from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.failure_policy import set_failure_policy
-from stream_constructs.cdk.filtering import Filtering, check_start
+from stream_constructs.cdk.filtering import Filtering
 from stream_constructs.cdk.function.python_function import check_function_options
 from stream_constructs.cdk.handler import Handler, HandlerConfig, bind_handler
-from stream_constructs.cdk.jobs import Jobs
+from stream_constructs.cdk.known import mapping_id, path_of
 from stream_constructs.cdk.mapping import MappingOptions, create_mapping
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.dashboard import create_dashboard
@@ -44,6 +44,7 @@ from stream_constructs.protocol.manifest import OUTPUT_DESCRIPTION, Manifest, Re
 from stream_constructs.protocol.mirror import FunctionMirror, TableMirror
 
 if TYPE_CHECKING:
+    from stream_constructs.cdk.jobs import Jobs
     from stream_constructs.cdk.relay import StreamRelay
 
 
@@ -100,7 +101,7 @@ class StreamConsumer(Construct):
         self.table: dynamodb.ITable = table
         relay = given.pop("relay", None)
         source = Source(self, table, given.pop("kinesis_stream", None), relay and relay._source)
-        start_at = check_start(self, given.get("start_at"), source.schema)
+        filtering = Filtering(self, given, source.schema)
         alarms = Alarms(self, "Alarms", given.pop("alarms", None) or AlarmOptions())
         dead_letters = DeadLetters(
             self,
@@ -108,7 +109,7 @@ class StreamConsumer(Construct):
             encryption_key=given.pop("dead_letter_key", None) or _own_key(table),
             removal_policy=removal_policy,
         )
-        packed_filter = Filtering(self, given.get("filters"), source.schema).for_function(start_at)
+        packed_filter = filtering.for_function()
         if packed_filter and given.get("filter_encryption"):
             raise ConfigurationError(
                 self,
@@ -134,6 +135,8 @@ class StreamConsumer(Construct):
         allowance = given.pop("outage_allowance", None)
         log_messages = given.pop("log_error_messages", False)
         mapping_options = {**_defaults_for(source), **config.mapping_defaults, **given}
+        if config.mapping_defaults.keys() & Filtering.OPTIONS:  # the handler selects too
+            filtering = Filtering(self, mapping_options, source.schema)
         policy = set_failure_policy(
             binding,
             dead_letters.bucket,
@@ -144,6 +147,7 @@ class StreamConsumer(Construct):
         self.mapping: lambda_.EventSourceMapping = create_mapping(
             binding,
             {**policy.mapping_options, **mapping_options},
+            filtering,
             dead_letters,
             keys_only_hint=config.filter_hint if config.replay is Replay.CURRENT_STATE else None,
         )
@@ -169,7 +173,7 @@ class StreamConsumer(Construct):
             )
         self._publish_manifest(config, policy.allowance)
         add_reader(self, source, self.mapping)
-        self.node.add_validation(LoopGuard(self, table, binding.role))
+        guard_against_loops(self, table, binding.role)
         self._config, self._dead_letters = config, dead_letters
         self._operator_policy: iam.ManagedPolicy | None = None
         self._operators: list[Permissions] = []
@@ -188,13 +192,16 @@ class StreamConsumer(Construct):
 
     def add_jobs(
         self, *, verify_every: Duration | None = None, verify_rate: int | None = None
-    ) -> Jobs:
+    ) -> "Jobs":
         """Have `backfill` and `verify` run in Step Functions, and not on the operator's machine.
 
         Args:
             verify_every: Verify the handler's copy this often, and raise an alarm on drift.
             verify_rate: Items a second for that. Default: 200.
         """
+        # Here, so that an app with no jobs does not pay for importing Step Functions.
+        from stream_constructs.cdk.jobs import Jobs
+
         self._jobs = jobs = Jobs(
             self._binding,
             self._manifest,
@@ -276,8 +283,8 @@ class StreamConsumer(Construct):
 
     def _publish_manifest(self, config: HandlerConfig, allowance: float | None) -> None:
         self._manifest = Manifest(
-            path=self.node.path,
-            mapping=self.mapping.event_source_mapping_id,
+            path=path_of(self),
+            mapping=mapping_id(self.mapping),
             table=self._binding.source.table_address,
             bucket=self.dead_letter_bucket.bucket_name,
             queue=self.dead_letter_queue.queue_url,
@@ -287,7 +294,7 @@ class StreamConsumer(Construct):
             allowance=allowance,
             mirror=config.mirror if isinstance(config.mirror, TableMirror) else None,
             function_mirror=config.mirror if isinstance(config.mirror, FunctionMirror) else None,
-            relay=relay.relay.node.path if (relay := self._binding.source.relay) else None,
+            relay=path_of(relay.relay) if (relay := self._binding.source.relay) else None,
             verdicts=config.verdicts,
         )
         self._output = CfnOutput(

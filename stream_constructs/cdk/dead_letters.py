@@ -1,18 +1,29 @@
 """Where a consumer's failed records are kept, and how they are announced."""
 
 import jsii
-from aws_cdk import Duration, RemovalPolicy, Stack
+from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
-from constructs import Construct, DependencyGroup
+from constructs import Construct
 
 from stream_constructs.cdk.access.compliance import acknowledge
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.announcing import announce_objects
 from stream_constructs.cdk.buckets import private_bucket
+from stream_constructs.cdk.known import location_of, stack_of
 from stream_constructs.runtime.ledger import DEAD_LETTER_PREFIX, TROUBLE_PREFIX
+
+_MONTH = Duration.days(30)
+_LONGEST_IN_A_QUEUE = Duration.days(14)
+_END_OF_THE_LINE = "This is the dead-letter queue, and the records are in the bucket."
+_ACKNOWLEDGED = {
+    "AwsSolutions-S1": "Access logs need a second bucket; CloudTrail can audit this one.",
+    "AwsSolutions-SQS3": _END_OF_THE_LINE,
+    "Serverless-SQSRedrivePolicy": _END_OF_THE_LINE,
+    "Serverless-EventBusDLQ": "Its target is the dead-letter queue.",
+}
 
 
 class DeadLetters(Construct):
@@ -45,61 +56,53 @@ class DeadLetters(Construct):
             versioned=True,
             lifecycle_rules=[
                 s3.LifecycleRule(
-                    noncurrent_version_expiration=Duration.days(30),
+                    noncurrent_version_expiration=_MONTH,
                     expired_object_delete_marker=True,
                 ),
                 # As long as logs last, since a note may hold the cause of one of Lambda's letters.
-                s3.LifecycleRule(prefix=TROUBLE_PREFIX, expiration=Duration.days(30)),
+                s3.LifecycleRule(prefix=TROUBLE_PREFIX, expiration=_MONTH),
             ],
             removal_policy=removal_policy,
         )
+        self._arn, self._key = self.bucket.bucket_arn, encryption_key
+        self._account = location_of(stack_of(scope)).account
         self.queue = sqs.Queue(
             self,
             "Queue",
             encryption=sqs.QueueEncryption.SQS_MANAGED,
             enforce_ssl=True,
-            retention_period=Duration.days(14),
+            retention_period=_LONGEST_IN_A_QUEUE,
         )
         announce = announce_objects(self, "Announce", self.bucket, self.queue, DEAD_LETTER_PREFIX)
-        self.announcement = DependencyGroup(announce, self.queue.node.find_child("Policy"))
+        self.announcement = [announce, self.queue.node.find_child("Policy")]
         if removal_policy is RemovalPolicy.DESTROY:
-            self.announcement.add(self.bucket)  # so the mapping is gone before it is emptied
-
-        acknowledge(
-            self.bucket,
-            {"AwsSolutions-S1": "Access logs need a second bucket; CloudTrail can audit this one."},
-        )
-        end_of_the_line = "This is the dead-letter queue, and the records are in the bucket."
-        acknowledge(
-            self.queue,
-            {"AwsSolutions-SQS3": end_of_the_line, "Serverless-SQSRedrivePolicy": end_of_the_line},
-        )
-        acknowledge(announce, {"Serverless-EventBusDLQ": "Its target is the dead-letter queue."})
+            self.announcement.append(self.bucket)  # so the mapping is gone before it is emptied
+        acknowledge(self, _ACKNOWLEDGED)
 
     def allow_function(self, permissions: Permissions, *, letters: bool, notes: bool) -> None:
         """Let a role keep the runtime's notes, and add dead letters but not read or delete them."""
         if not (letters or notes):
             return
-        ours = {"StringEquals": {"s3:ResourceAccount": Stack.of(self).account}}
-        permissions.allow(["s3:ListBucket"], [self.bucket.bucket_arn], conditions=ours)
+        ours = {"StringEquals": {"s3:ResourceAccount": self._account}}
+        permissions.allow(["s3:ListBucket"], [self._arn], conditions=ours)
         if letters:
             permissions.allow(
                 ["s3:PutObject"],
-                [self.bucket.arn_for_objects("*")],
+                [f"{self._arn}/*"],
                 conditions=ours,
                 wildcard_reason="Lambda refuses the mapping if this is limited to a prefix.",
             )
         if notes:
             permissions.allow(
                 ["s3:DeleteObject", "s3:GetObject", "s3:PutObject"],
-                [self.bucket.arn_for_objects(f"{TROUBLE_PREFIX}*")],
+                [f"{self._arn}/{TROUBLE_PREFIX}*"],
                 wildcard_reason="A note is named for the change that is failing.",
             )
-        permissions.allow_key(self.bucket.encryption_key, "kms:GenerateDataKey")
+        permissions.allow_key(self._key, "kms:GenerateDataKey")
 
     def as_destination(self) -> lambda_.IEventSourceDlq:
         """Return the mapping's destination. Unlike the CDK's own, it grants nothing."""
-        return _BucketDestination(self.bucket.bucket_arn)
+        return _BucketDestination(self._arn)
 
 
 @jsii.implements(lambda_.IEventSourceDlq)

@@ -29,17 +29,25 @@ class PackedFilter:
 
 
 class Filtering:
-    """A consumer's filters.
+    """What a consumer's options select.
 
     Attributes:
         patterns: As they would be on the table's own stream, or on its Kinesis stream.
+        needs_function: Whether Lambda cannot decide about a change whose images are packed.
     """
 
-    def __init__(self, consumer: Construct, given: Any, schema: StreamSchema) -> None:
+    OPTIONS = ("filters", "start_at")
+
+    def __init__(
+        self, consumer: Construct, options: Mapping[str, Any], schema: StreamSchema
+    ) -> None:
         self._consumer = consumer
         self._schema = schema
+        given, start_at = map(options.get, self.OPTIONS)
+        self.start_at = _check_start(consumer, start_at, schema)
         with self._explaining():
             self.patterns = filters.render(() if given is None else given, schema)
+            self.needs_function = schema.via_relay and relayed.looks_at_images(self.patterns)
 
     def check(self, keys_only_hint: str | None) -> None:
         with self._explaining():
@@ -52,23 +60,22 @@ class Filtering:
                 f"account's quota was raised from {filters.DEFAULT_QUOTA}",
             )
 
-    def for_mapping(self, start_at: datetime | None) -> list[str]:
+    def for_mapping(self) -> list[str]:
         patterns = self.patterns
         with self._explaining():
-            if start_at:
-                patterns = relayed.since(patterns, int(start_at.timestamp()))
+            if self.start_at:
+                patterns = relayed.since(patterns, int(self.start_at.timestamp()))
             if self._schema.via_relay:
                 patterns = relayed.for_relay(patterns)
             filters.check_lengths(patterns)
         return patterns
 
-    def for_function(self, start_at: datetime | None) -> PackedFilter | None:
+    def for_function(self) -> PackedFilter | None:
         """Return what the function must apply, unless Lambda can decide about every change."""
-        with self._explaining():
-            if not (self._schema.via_relay and relayed.looks_at_images(self.patterns)):
-                return None
+        if not self.needs_function:
+            return None
         values: list[str] = []
-        patterns = [_without_tokens(each, values) for each in self.for_mapping(start_at)]
+        patterns = [_without_tokens(each, values) for each in self.for_mapping()]
         return PackedFilter(
             {f"stream_constructs/filters/{packed.PATTERNS_FILE}": json.dumps(patterns)},
             {FILTER_VALUES_VARIABLE: stack_of(self._consumer).to_json_string(values)},
@@ -82,7 +89,7 @@ class Filtering:
             raise ConfigurationError(self._consumer, str(error)) from None
 
 
-def check_start(consumer: Construct, start_at: object, schema: StreamSchema) -> datetime | None:
+def _check_start(consumer: Construct, start_at: object, schema: StreamSchema) -> datetime | None:
     if start_at is None:
         return None
     if not isinstance(start_at, datetime) or start_at.tzinfo is None:

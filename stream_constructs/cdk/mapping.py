@@ -62,6 +62,7 @@ _DEFAULT_OPTIONS: MappingOptions = {
 def create_mapping(
     binding: Binding,
     given: Mapping[str, Any],
+    filtering: Filtering,
     dead_letters: DeadLetters,
     *,
     keys_only_hint: str | None,
@@ -78,17 +79,16 @@ def create_mapping(
     _check_reporting(binding, options)
     if not binding.owns_function:
         check_existing_function(binding.scope, binding.function, options["batch_size"])
-    filtering = Filtering(binding.scope, options.get("filters"), binding.source.schema)
     filtering.check(keys_only_hint)
     binding._run_filter_checks(filtering.patterns)
     start_at = options.pop("start_at", None)
-    if filtering.for_function(start_at) and not (binding.owns_function and binding._packed_filter):
+    if filtering.needs_function and not (binding.owns_function and binding._packed_filter):
         raise binding.error(
             "behind a relay, the images of a very large change are packed, where only this "
             "library's runtime can filter them; test only keys and kind, or give the filters to "
             "a consumer whose handler is Handler.from_asset or a recipe"
         )
-    options["filters"] = [{"pattern": each} for each in filtering.for_mapping(start_at)] or None
+    options["filters"] = [{"pattern": each} for each in filtering.for_mapping()] or None
     if start_at and binding.source.relay:
         # Nothing reaches the relay before the table made it, so this skips none that are wanted.
         options["starting_position"] = lambda_.StartingPosition.AT_TIMESTAMP
@@ -112,7 +112,7 @@ def create_mapping(
         assert isinstance(resource, lambda_.CfnEventSourceMapping)
         resource.function_name = binding.function.function_arn  # its name would drop an alias
     # Lambda checks the role's access at creation, and may dead-letter a backlog at once.
-    node_of(mapping).add_dependency(binding.permissions.policy, dead_letters.announcement)
+    node_of(mapping).add_dependency(binding.permissions.policy, *dead_letters.announcement)
     return mapping
 
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
 from aws_cdk.assertions import Template
 
-from stream_constructs import Filter, Handler, StreamConsumer, StreamTable
+from stream_constructs import Filter, Handler, HandlerConfig, StreamConsumer, StreamTable
 from tests.support.cdk import (
     beyond_notes,
     key,
@@ -271,3 +273,27 @@ class TestCdkNag:
         )
         findings = [finding for finding in nag_findings(app) if "IAM5" in finding]
         assert len(findings) == 2
+
+
+def test_an_app_with_no_jobs_does_not_import_step_functions():
+    script = (
+        "import sys; from stream_constructs import StreamTable\n"
+        "print([name for name in sys.modules if 'stepfunctions' in name])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_a_handlers_own_filters_apply_unless_the_user_gives_some(stack, orders, handler):
+    class OnlyInserts(Handler):
+        def bind(self, binding):
+            handler.bind(binding)
+            return HandlerConfig(mapping_defaults={"filters": [{"eventName": ["INSERT"]}]})
+
+    table = orders(handler=OnlyInserts())
+    table.add_consumer("Audit", handler=OnlyInserts(), filters=[{"eventName": ["REMOVE"]}])
+    mappings = resources(stack, "AWS::Lambda::EventSourceMapping").values()
+    assert sorted(
+        json.loads(pattern["Pattern"])["eventName"]
+        for mapping in mappings
+        for pattern in mapping["Properties"]["FilterCriteria"]["Filters"]
+    ) == [["INSERT"], ["REMOVE"]]

@@ -3,12 +3,12 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-import jsii
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
-from constructs import Construct, IValidation
+from constructs import Construct
 
 from stream_constructs.cdk.errors import warn
+from stream_constructs.cdk.finishing import when_whole
 from stream_constructs.cdk.known import node_of, stack_of
 from stream_constructs.cdk.source.table_facts import in_other_environment
 
@@ -17,45 +17,41 @@ GRANTS_ID = "Grants"
 _WRITES = ["putitem", "updateitem", "batchwriteitem", "partiqlinsert", "partiqlupdate"]
 
 
-@jsii.implements(IValidation)
-class LoopGuard:
-    """Looks, once all grants are made, for one that lets the role write to the source table."""
+def guard_against_loops(consumer: Construct, table: dynamodb.ITable, role: iam.IRole) -> None:
+    """Look, once all grants are made, for one that lets the role write to the source table."""
 
-    def __init__(self, consumer: Construct, table: dynamodb.ITable, role: iam.IRole) -> None:
-        self._consumer = consumer
-        self._table = table
-        self._role = role
-
-    def validate(self) -> list[str]:
+    def look() -> None:
         # A recipe's own grants are in another policy: it knows how not to loop.
         policies = (
-            node_of(self._consumer).try_find_child(GRANTS_ID),
-            node_of(self._role).try_find_child("DefaultPolicy"),
+            node_of(consumer).try_find_child(GRANTS_ID),
+            node_of(role).try_find_child("DefaultPolicy"),
         )
-        if any(isinstance(policy, iam.Policy) and self._writes(policy) for policy in policies):
+        if any(isinstance(each, iam.Policy) and _writes(each, table) for each in policies):
             warn(
-                self._consumer,
+                consumer,
                 "writesToOwnSource",
-                f"the function may write to {self._table.node.path}, and each write will invoke it "
+                f"the function may write to {table.node.path}, and each write will invoke it "
                 "again; make sure it ignores its own changes, with a filter or change.changed()",
             )
-        return []
 
-    def _writes(self, policy: iam.Policy) -> bool:
-        stack = stack_of(policy)
-        if in_other_environment(self._table, stack):
-            return False
-        arn = stack.resolve(self._table.table_arn)
-        return any(
-            statement["Effect"] == "Allow"
-            and any(each in (arn, "*") for each in _listed(statement.get("Resource")))
-            and any(
-                fnmatchcase(f"dynamodb:{write}", str(action).lower())
-                for action in _listed(statement.get("Action"))
-                for write in _WRITES
-            )
-            for statement in (stack.resolve(policy.document) or {}).get("Statement", [])
+    when_whole(stack_of(consumer), look)
+
+
+def _writes(policy: iam.Policy, table: dynamodb.ITable) -> bool:
+    stack = stack_of(policy)
+    if in_other_environment(table, stack):
+        return False
+    arn = stack.resolve(table.table_arn)
+    return any(
+        statement["Effect"] == "Allow"
+        and any(each in (arn, "*") for each in _listed(statement.get("Resource")))
+        and any(
+            fnmatchcase(f"dynamodb:{write}", str(action).lower())
+            for action in _listed(statement.get("Action"))
+            for write in _WRITES
         )
+        for statement in (stack.resolve(policy.document) or {}).get("Statement", [])
+    )
 
 
 def _listed(value: Any) -> list[Any]:
