@@ -92,7 +92,8 @@ def _synth(
 def _resources(assembly: Path) -> dict[str, Any]:
     resources = {}
     for path in assembly.glob("*.template.json"):
-        resources |= json.loads(path.read_bytes())["Resources"]
+        for id, resource in json.loads(path.read_bytes())["Resources"].items():
+            resources[f"{id} in {path.name}"] = resource
     for resource, name in product(resources.values(), _FREE_TO_DIFFER):
         resource.get("Properties", {}).pop(name, None)
     return resources

@@ -12,12 +12,11 @@ _TABLES_PER_STACK = 10  # CloudFormation takes 500 resources
 
 
 def main(side: str, shape: str, tables: str, folder: str) -> None:
-    add_table = getattr(import_module(f"benchmarks.synth_{side}"), shape)
+    fill = getattr(import_module(f"benchmarks.synth_{side}"), shape)
+    ids = [f"Orders{number}" for number in range(int(tables))]
     app = App()
-    for number in range(int(tables)):
-        if number % _TABLES_PER_STACK == 0:
-            stack = Stack(app, f"Shop{number}")
-        add_table(stack, f"Orders{number}", folder)
+    for first in range(0, len(ids), _TABLES_PER_STACK):
+        fill(Stack(app, f"Shop{first}"), ids[first : first + _TABLES_PER_STACK], folder)
     app.synth()
 
 

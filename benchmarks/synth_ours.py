@@ -1,4 +1,6 @@
-"""A stream table in three shapes, each of which `synth_plain` also makes."""
+"""Stream tables in three shapes, each of which `synth_plain` also makes."""
+
+from collections.abc import Sequence
 
 from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
@@ -9,15 +11,20 @@ _KEY = dynamodb.Attribute(name="pk", type=dynamodb.AttributeType.STRING)
 _PROPS = dynamodb.TablePropsV2(partition_key=_KEY)
 
 
-def handler(stack: Stack, id: str, folder: str) -> None:
-    StreamTable(stack, id, table_props=_PROPS, handler=Handler.from_asset(folder, "orders.handler"))
+def handler(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    for id in ids:
+        StreamTable(
+            stack, id, table_props=_PROPS, handler=Handler.from_asset(folder, "orders.handler")
+        )
 
 
-def recipe(stack: Stack, id: str, folder: str) -> None:
-    copy = dynamodb.TableV2(stack, f"{id}Copy", partition_key=_KEY)
-    StreamTable(stack, id, table_props=_PROPS, handler=recipes.Replication(copy))
+def recipe(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    for id in ids:
+        copy = dynamodb.TableV2(stack, f"{id}Copy", partition_key=_KEY)
+        StreamTable(stack, id, table_props=_PROPS, handler=recipes.Replication(copy))
 
 
-def relay(stack: Stack, id: str, folder: str) -> None:
-    relay = StreamTable(stack, id, table_props=_PROPS).add_relay()
-    relay.add_consumer("Audit", handler=Handler.from_asset(folder, "orders.handler"))
+def relay(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    for id in ids:
+        relay = StreamTable(stack, id, table_props=_PROPS).add_relay()
+        relay.add_consumer("Audit", handler=Handler.from_asset(folder, "orders.handler"))

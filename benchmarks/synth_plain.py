@@ -6,6 +6,7 @@ checks nothing, acknowledges no cdk-nag finding, has no manifest, and adds no ru
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from aws_cdk import Aws, Duration, Names, RemovalPolicy, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -14,6 +15,7 @@ from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kinesis as kinesis
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
@@ -22,23 +24,36 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 _KEY = dynamodb.Attribute(name="pk", type=dynamodb.AttributeType.STRING)
+_LETTERS = "aws/lambda/"
 _READ_TABLE = [
     f"dynamodb:{each}"
     for each in ("DescribeStream", "ListStreams", "GetRecords", "GetShardIterator")
 ]
 
 
-def handler(stack: Stack, id: str, folder: str) -> None:
+def handler(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    _sweep(stack, [_with_handler(stack, id, folder) for id in ids])
+
+
+def recipe(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    _sweep(stack, [_with_replication(stack, id, folder) for id in ids])
+
+
+def relay(stack: Stack, ids: Sequence[str], folder: str) -> None:
+    _sweep(stack, [consumer for id in ids for consumer in _with_relay(stack, id, folder)])
+
+
+def _with_handler(stack: Stack, id: str, folder: str) -> "_Consumer":
     scope, stream = _table(stack, id)
-    _Consumer(scope, "Consumer", folder, stream, [_allow(_READ_TABLE, stream)])
+    return _Consumer(scope, "Consumer", folder, stream, [_allow(_READ_TABLE, stream)])
 
 
-def recipe(stack: Stack, id: str, folder: str) -> None:
+def _with_replication(stack: Stack, id: str, folder: str) -> "_Consumer":
     copy = dynamodb.TableV2(stack, f"{id}Copy", partition_key=_KEY)
     scope, stream = _table(stack, id)
     mirror = dict.fromkeys(["keep", "omit", "where"])
     mirror |= {"table": copy.table_name, "region": Aws.REGION, "role_arn": None, "archive_by": None}
-    _Consumer(
+    return _Consumer(
         scope,
         "Consumer",
         folder,
@@ -51,9 +66,7 @@ def recipe(stack: Stack, id: str, folder: str) -> None:
     )
 
 
-def relay(stack: Stack, id: str, folder: str) -> None:
-    from aws_cdk import aws_kinesis as kinesis
-
+def _with_relay(stack: Stack, id: str, folder: str) -> "list[_Consumer]":
     table, stream = _table(stack, id)
     scope = Construct(table, "Relay")
     relayed = kinesis.Stream(
@@ -76,7 +89,7 @@ def relay(stack: Stack, id: str, folder: str) -> None:
         memory_size=1024,
         batch_size=10_000,
     )
-    _Consumer(scope, "Audit", folder, relayed, [], relay=reader)
+    return [reader, _Consumer(scope, "Audit", folder, relayed, [], relay=reader)]
 
 
 def _table(stack: Stack, id: str) -> tuple[Construct, str]:
@@ -111,14 +124,22 @@ class _Consumer(Construct):
         super().__init__(scope, id)
         source, grants = self._register(stream) if relay else (stream, grants)
         max_age = (166 if relay else 22) * 3600
-        bucket, bucket_name, queue, announcement = _dead_letters(Construct(self, "DeadLetters"))
-        surroundings = {"stream": stream, "bucket": bucket_name, "allowance": 3000}
+        self.letters = letters = _DeadLetters(self, "DeadLetters")
+        bucket = letters.arn
+        surroundings = {"stream": stream, "bucket": letters.name, "allowance": 3000}
         variables = {
             "STREAM_CONSTRUCTS_HANDLER": entry,
             "STREAM_CONSTRUCTS_CONSUMER": _json(surroundings | {"max_age": max_age}),
             **({"STREAM_CONSTRUCTS_SETTINGS": _json(settings)} if settings else {}),
         }
-        function, role = _function(Construct(self, "Function"), folder, memory_size, variables)
+        function, role = _function(
+            self,
+            code=lambda_.Code.from_asset(folder),
+            handler="stream_constructs.runtime.entry.handler",
+            environment=variables,
+            memory_size=memory_size,
+            timeout=Duration.minutes(5),
+        )
         ours = {"StringEquals": {"s3:ResourceAccount": Aws.ACCOUNT_ID}}
         statements = [
             *grants,
@@ -143,14 +164,12 @@ class _Consumer(Construct):
         node = mapping.node
         # S3OnFailureDestination would also let the function read and delete dead letters.
         node.default_child.add_property_override("DestinationConfig.OnFailure.Destination", bucket)
-        node.add_dependency(policy, *announcement)
+        node.add_dependency(policy, *letters.announcement)
         alarms = Construct(self, "Alarms")
         self.notify = relay.notify if relay else actions.SnsAction(_topic(alarms))
-        _alarms(alarms, self.notify, function, mapping.event_source_mapping_id, queue)
+        _alarms(alarms, self.notify, function, mapping.event_source_mapping_id, letters.queue)
 
     def _register(self, stream: str) -> tuple[str, list[iam.PolicyStatement]]:
-        from aws_cdk import aws_kinesis as kinesis
-
         name = Names.unique_resource_name(self, max_length=128)
         arn = kinesis.CfnStreamConsumer(
             self, "Registration", stream_arn=stream, consumer_name=name
@@ -163,9 +182,12 @@ class _Consumer(Construct):
 
 
 def _function(
-    scope: Construct, folder: str, memory_size: int, variables: dict[str, str]
+    scope: Construct, logs_policy: RemovalPolicy = RemovalPolicy.RETAIN, **props: Any
 ) -> tuple[lambda_.Function, iam.Role]:
-    log_group = logs.LogGroup(scope, "Logs", retention=logs.RetentionDays.ONE_MONTH)
+    scope = Construct(scope, "Function")
+    log_group = logs.LogGroup(
+        scope, "Logs", retention=logs.RetentionDays.ONE_MONTH, removal_policy=logs_policy
+    )
     write_logs = _allow(["logs:CreateLogStream", "logs:PutLogEvents"], log_group.log_group_arn)
     role = iam.Role(
         scope,
@@ -178,53 +200,79 @@ def _function(
         "Default",
         runtime=lambda_.Runtime.PYTHON_3_14,
         architecture=lambda_.Architecture.ARM_64,
-        code=lambda_.Code.from_asset(folder),
-        handler="stream_constructs.runtime.entry.handler",
-        environment=variables,
-        memory_size=memory_size,
-        timeout=Duration.minutes(5),
         logging_format=lambda_.LoggingFormat.JSON,
         log_group=log_group,
         role=role,
+        **props,
     )
     return function, role
 
 
-def _dead_letters(scope: Construct) -> tuple[str, str, sqs.Queue, list[Construct]]:
-    """Return the bucket's ARN and name, the queue, and what must precede the first letter."""
-    month = Duration.days(30)
-    bucket = s3.Bucket(
+class _DeadLetters(Construct):
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(scope, id)
+        month = Duration.days(30)
+        bucket = s3.Bucket(
+            self,
+            "Bucket",
+            block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
+            encryption=s3.BucketEncryption.S3_MANAGED,
+            enforce_ssl=True,
+            versioned=True,
+            lifecycle_rules=[
+                s3.LifecycleRule(
+                    noncurrent_version_expiration=month, expired_object_delete_marker=True
+                ),
+                s3.LifecycleRule(prefix="trouble/", expiration=month),
+            ],
+        )
+        bucket.node.default_child.add_property_override(
+            "NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled", True
+        )
+        self.arn, self.name = bucket.bucket_arn, bucket.bucket_name
+        self.queue = queue = sqs.Queue(
+            self,
+            "Queue",
+            encryption=sqs.QueueEncryption.SQS_MANAGED,
+            enforce_ssl=True,
+            retention_period=Duration.days(14),
+        )
+        created = events.EventPattern(
+            source=["aws.s3"],
+            detail_type=["Object Created"],
+            detail={"bucket": {"name": [self.name]}, "object": {"key": [{"prefix": _LETTERS}]}},
+        )
+        rule = events.Rule(
+            self, "Announce", event_pattern=created, targets=[targets.SqsQueue(queue)]
+        )
+        self.announcement = rule, queue.node.find_child("Policy")
+
+
+def _sweep(stack: Stack, consumers: Sequence[_Consumer]) -> None:
+    scope, letters = Construct(stack, "StreamConstructsSweeper"), [c.letters for c in consumers]
+    function, role = _function(
         scope,
-        "Bucket",
-        block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
-        encryption=s3.BucketEncryption.S3_MANAGED,
-        enforce_ssl=True,
-        versioned=True,
-        lifecycle_rules=[
-            s3.LifecycleRule(
-                noncurrent_version_expiration=month, expired_object_delete_marker=True
-            ),
-            s3.LifecycleRule(prefix="trouble/", expiration=month),
-        ],
+        RemovalPolicy.DESTROY,
+        code=lambda_.Code.from_inline("def handler(event, context): ..."),
+        handler="index.handler",
+        memory_size=256,
+        timeout=Duration.minutes(10),
     )
-    bucket.node.default_child.add_property_override(
-        "NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled", True
+    queues = [each.queue.queue_arn for each in letters]
+    statements = [
+        _allow(["s3:ListBucket"], *(each.arn for each in letters)),
+        _allow(["sqs:GetQueueAttributes", "sqs:SendMessage"], *queues),
+    ]
+    iam.Policy(scope, "Policy", roles=[role], statements=statements)
+    watched = [(each.name, each.queue.queue_url) for each in letters]
+    event = json.dumps({"prefix": _LETTERS, "overdue_seconds": 300, "consumers": watched})
+    target = events.CfnRule.TargetProperty(id="Sweep", arn=function.function_arn, input=event)
+    rule = events.CfnRule(
+        scope, "Schedule", schedule_expression="rate(15 minutes)", targets=[target]
     )
-    queue = sqs.Queue(
-        scope,
-        "Queue",
-        encryption=sqs.QueueEncryption.SQS_MANAGED,
-        enforce_ssl=True,
-        retention_period=Duration.days(14),
+    function.add_permission(
+        "Schedule", principal=iam.ServicePrincipal("events.amazonaws.com"), source_arn=rule.attr_arn
     )
-    name = bucket.bucket_name
-    created = events.EventPattern(
-        source=["aws.s3"],
-        detail_type=["Object Created"],
-        detail={"bucket": {"name": [name]}, "object": {"key": [{"prefix": "aws/lambda/"}]}},
-    )
-    rule = events.Rule(scope, "Announce", event_pattern=created, targets=[targets.SqsQueue(queue)])
-    return bucket.bucket_arn, name, queue, [rule, queue.node.find_child("Policy")]
 
 
 def _topic(scope: Construct) -> sns.Topic:
@@ -308,8 +356,8 @@ def _alarms(
     alarm("DeadLetterFailures", undelivered, 3, 1, recovers=False)
 
 
-def _allow(actions: list[str], resource: str, **more) -> iam.PolicyStatement:
-    return iam.PolicyStatement(actions=actions, resources=[resource], **more)
+def _allow(actions: list[str], *resources: str, **more: Any) -> iam.PolicyStatement:
+    return iam.PolicyStatement(actions=actions, resources=[*resources], **more)
 
 
 def _json(value: object) -> str:

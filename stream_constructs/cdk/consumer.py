@@ -30,7 +30,7 @@ from stream_constructs.cdk.failure_policy import set_failure_policy
 from stream_constructs.cdk.filtering import Filtering
 from stream_constructs.cdk.function.python_function import check_function_options
 from stream_constructs.cdk.handler import Handler, HandlerConfig, bind_handler
-from stream_constructs.cdk.known import mapping_id, path_of
+from stream_constructs.cdk.known import mapping_id, path_of, stack_of
 from stream_constructs.cdk.mapping import MappingOptions, create_mapping
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.dashboard import create_dashboard
@@ -139,7 +139,7 @@ class StreamConsumer(Construct):
             filtering = Filtering(self, mapping_options, source.schema)
         policy = set_failure_policy(
             binding,
-            dead_letters.bucket,
+            dead_letters.bucket_name,
             mapping_options,
             allowance=allowance,
             log_messages=log_messages,
@@ -160,7 +160,7 @@ class StreamConsumer(Construct):
             options=mapping_options,
         )
         if alarms.options.dead_letters is not None:
-            sweep_for(dead_letters)
+            sweep_for(stack_of(self), dead_letters)
         self.dashboard: cloudwatch.Dashboard | None = None
         if alarms.options.dashboard:
             self.dashboard = create_dashboard(
@@ -171,10 +171,10 @@ class StreamConsumer(Construct):
                 queue=dead_letters.queue,
                 alarms=list(self.alarms.values()),
             )
+        self._config, self._dead_letters = config, dead_letters
         self._publish_manifest(config, policy.allowance)
         add_reader(self, source, self.mapping)
         guard_against_loops(self, table, binding.role)
-        self._config, self._dead_letters = config, dead_letters
         self._operator_policy: iam.ManagedPolicy | None = None
         self._operators: list[Permissions] = []
         self._jobs: Jobs | None = None
@@ -286,8 +286,8 @@ class StreamConsumer(Construct):
             path=path_of(self),
             mapping=mapping_id(self.mapping),
             table=self._binding.source.table_address,
-            bucket=self.dead_letter_bucket.bucket_name,
-            queue=self.dead_letter_queue.queue_url,
+            bucket=self._dead_letters.bucket_name,
+            queue=self._dead_letters.queue_url,
             alarms=[alarm.alarm_name for alarm in self.alarms.values()],
             replay=config.replay,
             no_backfill=config.no_backfill,

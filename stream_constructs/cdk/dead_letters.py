@@ -64,7 +64,8 @@ class DeadLetters(Construct):
             ],
             removal_policy=removal_policy,
         )
-        self._arn, self._key = self.bucket.bucket_arn, encryption_key
+        self.bucket_arn, self.bucket_name = self.bucket.bucket_arn, self.bucket.bucket_name
+        self._key = encryption_key
         self._account = location_of(stack_of(scope)).account
         self.queue = sqs.Queue(
             self,
@@ -73,6 +74,7 @@ class DeadLetters(Construct):
             enforce_ssl=True,
             retention_period=_LONGEST_IN_A_QUEUE,
         )
+        self.queue_url = self.queue.queue_url
         announce = announce_objects(self, "Announce", self.bucket, self.queue, DEAD_LETTER_PREFIX)
         self.announcement = [announce, self.queue.node.find_child("Policy")]
         if removal_policy is RemovalPolicy.DESTROY:
@@ -84,25 +86,25 @@ class DeadLetters(Construct):
         if not (letters or notes):
             return
         ours = {"StringEquals": {"s3:ResourceAccount": self._account}}
-        permissions.allow(["s3:ListBucket"], [self._arn], conditions=ours)
+        permissions.allow(["s3:ListBucket"], [self.bucket_arn], conditions=ours)
         if letters:
             permissions.allow(
                 ["s3:PutObject"],
-                [f"{self._arn}/*"],
+                [f"{self.bucket_arn}/*"],
                 conditions=ours,
                 wildcard_reason="Lambda refuses the mapping if this is limited to a prefix.",
             )
         if notes:
             permissions.allow(
                 ["s3:DeleteObject", "s3:GetObject", "s3:PutObject"],
-                [f"{self._arn}/{TROUBLE_PREFIX}*"],
+                [f"{self.bucket_arn}/{TROUBLE_PREFIX}*"],
                 wildcard_reason="A note is named for the change that is failing.",
             )
         permissions.allow_key(self._key, "kms:GenerateDataKey")
 
     def as_destination(self) -> lambda_.IEventSourceDlq:
         """Return the mapping's destination. Unlike the CDK's own, it grants nothing."""
-        return _BucketDestination(self._arn)
+        return _BucketDestination(self.bucket_arn)
 
 
 @jsii.implements(lambda_.IEventSourceDlq)

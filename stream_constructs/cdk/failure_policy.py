@@ -6,7 +6,6 @@ from typing import Any
 
 from aws_cdk import Duration
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_s3 as s3
 
 from stream_constructs.cdk.binding import Binding
 from stream_constructs.cdk.known import seconds_in, stack_of, timeout_of
@@ -40,7 +39,7 @@ class FailurePolicy:
 
 def set_failure_policy(
     binding: Binding,
-    bucket: s3.IBucket,
+    bucket_name: str,
     options: Mapping[str, Any],
     *,
     allowance: object,
@@ -60,7 +59,7 @@ def set_failure_policy(
     policy = _decide(binding, options, allowance, max_age, _seconds(timeout_of(function)))
     surroundings = {
         "stream": binding.source.arn,
-        "bucket": bucket.bucket_name,
+        "bucket": bucket_name,
         "allowance": policy.allowance,
         "max_age": max_age,
         "log_messages": bool(log_messages) or None,

@@ -13,6 +13,7 @@ from stream_constructs.cdk.access.role_policy import attach_policy
 from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.function.code import InlineCode
 from stream_constructs.cdk.function.python_function import PythonFunction
+from stream_constructs.cdk.known import node_of
 from stream_constructs.protocol.manifest import SWEEPER_ID
 from stream_constructs.runtime.ledger import DEAD_LETTER_PREFIX
 
@@ -21,12 +22,11 @@ _SETTINGS = {"prefix": DEAD_LETTER_PREFIX, "overdue_seconds": 300}
 _MOST_CONSUMERS = 30  # a rule's input holds 8,192 characters
 
 
-def sweep_for(dead_letters: DeadLetters) -> None:
+def sweep_for(stack: Stack, dead_letters: DeadLetters) -> None:
     """Have the stack's sweeper watch some dead letters, and create it if need be."""
-    stack = Stack.of(dead_letters)
     for number in count():
         id = f"{SWEEPER_ID}{number or ''}"
-        sweeper = stack.node.try_find_child(id) or _Sweeper(stack, id)
+        sweeper = node_of(stack).try_find_child(id) or _Sweeper(stack, id)
         assert isinstance(sweeper, _Sweeper)
         if sweeper.has_room:
             sweeper.watch(dead_letters)
@@ -73,10 +73,9 @@ class _Sweeper(Construct):
         return len(self._consumers) < _MOST_CONSUMERS
 
     def watch(self, dead_letters: DeadLetters) -> None:
-        bucket, queue = dead_letters.bucket, dead_letters.queue
-        self._listing.add_resources(bucket.bucket_arn)
-        self._announcing.add_resources(queue.queue_arn)
-        self._consumers.append((bucket.bucket_name, queue.queue_url))
+        self._listing.add_resources(dead_letters.bucket_arn)
+        self._announcing.add_resources(dead_letters.queue.queue_arn)
+        self._consumers.append((dead_letters.bucket_name, dead_letters.queue_url))
         event = json.dumps(_SETTINGS | {"consumers": self._consumers})
         self._rule.targets = [
             events.CfnRule.TargetProperty(id="Sweep", arn=self._function_arn, input=event)
