@@ -1,6 +1,7 @@
 """Signed requests to OpenSearch's own API, for which botocore has no client."""
 
 from hashlib import sha256
+from urllib.parse import urlencode
 
 from botocore.config import Config
 from botocore.session import Session
@@ -9,6 +10,7 @@ from stream_constructs.sdk import signed_http
 
 _CONNECT_SECONDS = 2
 _READ_SECONDS = 30  # an ingest pipeline, or a new field, can make one request slow
+_ONLY_OUTCOMES = urlencode({"filter_path": "error,items.*.status,items.*.error"})
 
 
 class SignedHttp:
@@ -27,9 +29,12 @@ class SignedHttp:
 
     def request(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
         """Return the response's status and body."""
+        is_bulk = path.endswith("/_bulk")
+        if is_bulk and self._scope.service == "es":  # AWS documents the filter only for domains
+            path += f"?{_ONLY_OUTCOMES}"
         headers = {
-            "Content-Type": f"application/{'x-ndjson' if path.endswith('/_bulk') else 'json'}",
+            "Content-Type": f"application/{'x-ndjson' if is_bulk else 'json'}",
             "X-Amz-Content-SHA256": sha256(body).hexdigest(),  # collections require it
         }
         response = self._http.send(method, self._endpoint + path, headers, body, self._scope)
-        return response.status_code, response.content
+        return response.status, response.body

@@ -15,9 +15,9 @@ from botocore.parsers import create_parser
 from stream_constructs.runtime.transient import is_transient
 
 if TYPE_CHECKING:
-    from botocore.awsrequest import AWSResponse
     from botocore.client import BaseClient
 
+    from stream_constructs.sdk.connections import Response
     from stream_constructs.sdk.operations import Operation
     from stream_constructs.sdk.protocols import Fields
     from stream_constructs.sdk.routes import Routes
@@ -59,9 +59,8 @@ class DirectCall:
                 time.sleep(_backoff(error, retries))
             retries += 1
 
-    def _result_of(self, response: AWSResponse, retries: int) -> Fields:
-        status, body = response.status_code, response.content
-        headers = {name.lower(): value for name, value in response.headers.items()}
+    def _result_of(self, response: Response, retries: int) -> Fields:
+        status, headers, body = response
         if (expected := headers.get("x-amz-crc32")) and expected != (actual := str(crc32(body))):
             raise ChecksumError(
                 checksum_type="crc32", expected_checksum=expected, actual_checksum=actual

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stream_constructs.sdk import services
-from stream_constructs.sdk.protocols import Fields, Json, PublishBatchForm
+from stream_constructs.sdk.protocols import Fields, Json, JsonWithRecords, PublishBatchForm
 
 
 class Operation(NamedTuple):
@@ -80,9 +80,13 @@ OPERATIONS: dict[str, dict[str, Operation]] = {
         ),
     },
     services.EVENTS: {"PutEvents": Operation(Json("AWSEvents", "1.1"), _only("EndpointId"))},
-    services.FIREHOSE: {"PutRecordBatch": Operation(Json("Firehose_20150804", "1.1"), _only())},
+    services.FIREHOSE: {
+        "PutRecordBatch": Operation(JsonWithRecords("Firehose_20150804", "1.1"), _only())
+    },
     services.KINESIS: {
-        "PutRecords": Operation(Json("Kinesis_20131202", "1.1"), _only("StreamARN", "StreamId")),
+        "PutRecords": Operation(
+            JsonWithRecords("Kinesis_20131202", "1.1"), _only("StreamARN", "StreamId")
+        ),
     },
     services.SNS: {"PublishBatch": Operation(PublishBatchForm(), _only())},
 }

@@ -7,6 +7,7 @@ import string
 from binascii import b2a_base64
 from datetime import datetime
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii
 from typing import Any
 from xml.etree import ElementTree
 
@@ -45,6 +46,21 @@ class Json:
         if not isinstance(fields := json.loads(body or b"{}"), dict):
             raise ValueError("it is not a JSON object")
         return {name: value for name, value in fields.items() if value is not None}
+
+
+class JsonWithRecords(Json):
+    """For a list of `Records`, whose `Data` is nearly all of a request and needs no escaping."""
+
+    def write(self, params: Fields) -> bytes:
+        others = {name: value for name, value in params.items() if name != "Records"}
+        parts = [super().write(others | {"Records": []}).removesuffix(b"]}")]
+        for record in params["Records"]:
+            start = ",{" if len(parts) > 1 else "{"
+            for name, text in record.items():
+                if name != "Data":
+                    start += f'"{name}":{encode_basestring_ascii(text)},'
+            parts += f'{start}"Data":"'.encode(), b2a_base64(record["Data"], newline=False), b'"}'
+        return b"".join([*parts, b"]}"])
 
 
 class PublishBatchForm:

@@ -100,7 +100,7 @@ def calls(table="orders", stream="arn:aws:kinesis:us-east-1:111111111111:stream/
             {"FailedPutCount": 1, "RequestResponses": [refused]},
         ),
         ("kinesis", "PutRecords"): (
-            {"StreamARN": stream, "Records": [{"Data": b"\xff", "PartitionKey": "k"}]},
+            {"StreamARN": stream, "Records": [{"Data": b"\xff", "PartitionKey": 'é"'}] * 2},
             {"FailedRecordCount": 1, "Records": [refused]},
         ),
         ("sns", "PublishBatch"): (

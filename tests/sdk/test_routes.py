@@ -1,4 +1,4 @@
-"""No request here leaves the process: each is caught where botocore would open a connection."""
+"""No request here leaves the process: each is caught before a connection is opened."""
 
 import re
 
@@ -8,6 +8,7 @@ from botocore.exceptions import NoRegionError
 from botocore.httpsession import URLLib3Session
 
 from stream_constructs.sdk import new_session, services, sink_client
+from stream_constructs.sdk.connections import Connections
 from stream_constructs.sdk.operations import OPERATIONS
 from tests.sdk.both_ways import calls, clients, with_bytes
 
@@ -22,10 +23,11 @@ class Caught(Exception):
 
 @pytest.fixture(autouse=True)
 def _no_connections(monkeypatch):
-    def catch(self, request):
-        raise Caught(request)
+    def catch(url, headers):
+        raise Caught(url, headers)
 
-    monkeypatch.setattr(URLLib3Session, "send", catch)
+    monkeypatch.setattr(URLLib3Session, "send", lambda _, sent: catch(sent.url, sent.headers))
+    monkeypatch.setattr(Connections, "send", lambda _, method, url, sent, body: catch(url, sent))
     monkeypatch.delenv("AWS_ENDPOINT_URL")
 
 
@@ -34,8 +36,8 @@ def destination(client, operation, params):
     try:
         getattr(client, xform_name(operation))(**with_bytes(params))
     except Caught as caught:
-        [request] = caught.args
-        return request.url, re.search(r"/\d{8}/(.*)/aws4", str(request.headers["Authorization"]))[1]
+        url, headers = caught.args
+        return url, re.search(r"/\d{8}/(.*)/aws4", str(headers["Authorization"]))[1]
     except Exception as error:
         return type(error), str(error)
 

@@ -1,7 +1,11 @@
+import contextlib
+import select
+import socket
 import ssl
 import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +14,12 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
-from botocore.exceptions import NoCredentialsError, SSLError
+from botocore.exceptions import (
+    ConnectionClosedError,
+    NoCredentialsError,
+    ProxyConnectionError,
+    SSLError,
+)
 
 from stream_constructs.sdk import assume_role, new_session, services, sink_client
 from stream_constructs.sdk.signed_http import Scope, SignedHttp
@@ -37,7 +46,7 @@ def test_the_signature_covers_what_arrives(server, monkeypatch, method, path, bo
     response = http.send(method, server.url + path, {"Content-Type": "text/plain"}, body, scope)
 
     [request] = server.requests
-    assert (response.status_code, response.content) == (200, b"{}")
+    assert (response.status, response.body) == (200, b"{}")
     assert (request.method, request.path, request.body) == (method, path, body)
     assert request.headers["authorization"].endswith(
         "/eu-west-1/es/aws4_request, "
@@ -102,25 +111,45 @@ def test_the_environments_proxy_is_used_as_by_botocore(
     assert [each.path for each in server.requests] == [f"{server.url}/" if proxied else "/"] * 2
 
 
-@pytest.fixture(scope="module")
-def private_tls(tmp_path_factory):
-    """A server's URL, and the CA bundle without which nobody trusts it."""
+class Handler(BaseHTTPRequestHandler):
+    """A server that closes each connection, and a proxy that tunnels to loopback."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(200)
+        self.send_header("Content-Length", "9" if self.path == "/cut-short" else "2")
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    def do_CONNECT(self):
+        self.server.tunnels.append((self.path, self.headers["Proxy-Authorization"]))
+        with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as far:
             self.send_response_only(200)
-            self.send_header("Content-Length", "0")
             self.end_headers()
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                other[ready].sendall(data)
 
+
+@contextlib.contextmanager
+def running(context=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        server.tunnels, server.address = [], f"127.0.0.1:{server.server_port}"
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def private_tls(request, tmp_path):
+    """A server's URL, and the CA bundle without which nobody trusts it."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(bundle := str(tmp_path_factory.mktemp("tls") / "ca.pem"))
-    with HTTPServer(("127.0.0.1", 0), Handler) as https:
-        https.socket = context.wrap_socket(https.socket, server_side=True)
-        threading.Thread(target=https.serve_forever, args=[0.05], daemon=True).start()
-        yield f"https://127.0.0.1:{https.server_port}", bundle
-        https.shutdown()
+    authority.issue_cert(getattr(request, "param", "127.0.0.1")).configure_cert(context)
+    authority.cert_pem.write_to_path(bundle := str(tmp_path / "ca.pem"))
+    with running(context) as https:
+        yield f"https://{https.address}", bundle
 
 
 @pytest.mark.parametrize("named_by", ["AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "verify"])
@@ -137,3 +166,49 @@ def test_an_unknown_certificate_is_refused(private_tls):
     for client in clients("dynamodb", endpoint_url=private_tls[0]):
         with pytest.raises(SSLError):
             client.scan(TableName="orders")
+
+
+@pytest.mark.parametrize("private_tls", ["other.example"], indirect=True)
+def test_a_trusted_certificate_for_another_host_is_refused(private_tls):
+    url, bundle = private_tls
+    for client in clients("dynamodb", endpoint_url=url, verify=bundle):
+        with pytest.raises(SSLError, match="doesn't match"):
+            client.scan(TableName="orders")
+
+
+def test_a_missing_ca_bundle_is_refused(private_tls, tmp_path):
+    for client in clients("dynamodb", endpoint_url=private_tls[0], verify=str(tmp_path / "none")):
+        with pytest.raises(SSLError, match="No such file"):
+            client.scan(TableName="orders")
+
+
+def test_the_ca_bundle_is_read_once_for_all_connections(private_tls):
+    url, bundle = private_tls
+    dynamodb = clients("dynamodb", endpoint_url=url, verify=bundle)[1]
+    dynamodb.scan(TableName="orders")
+    Path(bundle).unlink()
+    assert dynamodb.scan(TableName="orders")["ResponseMetadata"]["HTTPStatusCode"] == 200
+
+
+def test_https_is_tunnelled_through_a_proxy_with_its_password(private_tls):
+    url, bundle = private_tls
+    with running() as proxy:
+        config = Config(proxies={"https": f"http://me:p%40ss@{proxy.address}"})
+        for client in clients("dynamodb", config=config, endpoint_url=url, verify=bundle):
+            client.scan(TableName="orders")
+    assert proxy.tunnels == [(url.removeprefix("https://"), "Basic bWU6cEBzcw==")] * 2
+
+
+def test_an_error_about_a_proxy_hides_its_password(server):
+    with running() as proxy:
+        config = Config(proxies={"http": f"http://me:secret@{proxy.address}"})
+    for client in clients("dynamodb", config=config):
+        with pytest.raises(ProxyConnectionError, match=r"http://\*\*\*:\*\*\*@"):
+            client.scan(TableName="orders")
+
+
+def test_an_answer_that_is_cut_short_is_a_closed_connection():
+    with running() as http:
+        for client in clients("dynamodb", endpoint_url=f"http://{http.address}/cut-short"):
+            with pytest.raises(ConnectionClosedError):
+                client.scan(TableName="orders")

@@ -7,7 +7,7 @@ import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 _AUTHORIZATION = re.compile(
     r"AWS4-HMAC-SHA256 Credential=(.+?)/(.+), SignedHeaders=(.+), Signature=(\w+)"
@@ -24,7 +24,11 @@ def is_signed(method, path, headers, body, *, secret, region, service):
     time = headers["X-Amz-Date"]
     scope = [time[:8], region, service, "aws4_request"]
     signed = "".join(f"{name}:{headers[name]}\n" for name in names.split(";"))
-    request = "\n".join([method, quote(path), "", signed, names, digest])
+    path, _, query = path.partition("?")
+    pairs = "&".join(
+        sorted(f"{quote(k, safe='')}={quote(v, safe='')}" for k, v in parse_qsl(query))
+    )
+    request = "\n".join([method, quote(path), pairs, signed, names, digest])
     text = ["AWS4-HMAC-SHA256", time, "/".join(scope), hashlib.sha256(request.encode()).hexdigest()]
     key = f"AWS4{secret}".encode()
     for part in [*scope, "\n".join(text)]:
