@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from botocore.exceptions import ConnectionError as NeverConnected
+from botocore.exceptions import SSLError
 
 from stream_constructs.protocol.relay import LATE_PUT_SECONDS
 from stream_constructs.runtime import Change
@@ -29,7 +30,9 @@ class Doubts:
         """Remember the changes of a put that failed, unless it is known to be over."""
         response = getattr(error, "response", None) or {}
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        if isinstance(error, NeverConnected) or (status and status not in _GAVE_UP_WAITING):
+        # botocore counts any failure of TLS as one to connect, even while the answer is read.
+        never_sent = isinstance(error, NeverConnected) and not isinstance(error, SSLError)
+        if never_sent or (status and status not in _GAVE_UP_WAITING):
             return
         until = self._clock.time() + LATE_PUT_SECONDS
         with self._lock:

@@ -7,12 +7,14 @@ from collections import defaultdict
 from decimal import Decimal
 
 import pytest
+from botocore.exceptions import EndpointConnectionError, SSLError
 from hypothesis import given
 
 from lambda_handlers.relay.copier import Copier, NotLive
+from lambda_handlers.relay.doubts import Doubts
 from stream_constructs.protocol.relay import RelaySettings
 from stream_constructs.runtime import each_change, read_changes
-from stream_constructs.testing import Faults, TableStream, deliver
+from stream_constructs.testing import Faults, SimulatedClock, TableStream, deliver
 from tests.support.fake_kinesis import ARN, FakeKinesis
 from tests.support.faults import busy_table
 from tests.support.strategies import seeded, values
@@ -89,6 +91,21 @@ def test_a_put_may_land_late_by_the_stated_time_and_no_more(batch_size, latest, 
     seen = relay(table.changes, kinesis, batch_size=batch_size, faults=Faults(repeat=0.1))
     assert kinesis.struck["late"] > 10
     assert (last_numbers(seen) == last_numbers(table.changes)) is ends_right
+
+
+@pytest.mark.parametrize(
+    ("error", "may_land"),
+    [
+        (EndpointConnectionError(endpoint_url=""), False),
+        (SSLError(endpoint_url="", error=""), True),
+    ],
+)
+def test_a_put_is_waited_for_unless_it_cannot_have_been_sent(error, may_land):
+    clock = SimulatedClock()
+    doubts, start = Doubts(clock), clock.time()
+    doubts.note([TableStream().put({"pk": "a"})], error)
+    doubts.wait_for_all()
+    assert (clock.time() > start) is may_land
 
 
 def test_a_stream_that_ignores_partition_keys_gets_nothing():
