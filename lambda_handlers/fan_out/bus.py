@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from lambda_handlers.fan_out.message import Message
 from lambda_handlers.fan_out.naming import detail_type_of
 from stream_constructs.recipes.fan_out.settings import FanOutSettings
-from stream_constructs.runtime import Change, TransientError, to_json
+from stream_constructs.runtime import Change, TransientError
 from stream_constructs.runtime.bulk import Write, rejection
+from stream_constructs.runtime.json_text import JsonWriter
 from stream_constructs.runtime.values import plain_number
 from stream_constructs.sdk import error_code
 
 if TYPE_CHECKING:
     from types_boto3_events import EventBridgeClient
     from types_boto3_events.type_defs import PutEventsRequestEntryTypeDef as Entry
+
+_DIGITS_IN_A_DOUBLE = 15
 
 
 class BusNotFound(TransientError):
@@ -28,6 +31,7 @@ class Bus:
     ordered = False
 
     def __init__(self, settings: FanOutSettings, events: EventBridgeClient) -> None:
+        self.writer = JsonWriter(number=_number_or_string)
         self._events = events
         self._arn = settings.target_arn
         self._settings = settings
@@ -44,7 +48,7 @@ class Bus:
             raise
 
     def prepare(self, change: Change, message: Message) -> Write[Entry]:
-        detail = to_json(message, number=_number_or_string)
+        detail = self.writer.write(message)
         templates = self._settings.detail_types
         name = (
             detail_type_of(change, templates) if templates else None
@@ -64,6 +68,8 @@ class Bus:
 def _number_or_string(number: Decimal) -> str:
     """EventBridge takes 64-bit integers, and promises nothing for what a double cannot hold."""
     digits = plain_number(str(number))
+    if len(digits) <= _DIGITS_IN_A_DOUBLE:
+        return digits
     is_whole = "." not in digits
     fits = -(2**63) <= number < 2**63 if is_whole else Decimal(repr(float(number))) == number
     return digits if fits else f'"{digits}"'

@@ -13,7 +13,7 @@ from stream_constructs.runtime.bulk import Write, write_all
 from stream_constructs.runtime.transient import is_transient
 from stream_constructs.sdk import error_code
 
-CONCURRENCY = 16
+CONCURRENCY = 32
 _MAX_ENTRIES = 10  # in PublishBatch and PutEvents alike
 _INSPECTION_SECONDS = 60
 
@@ -64,7 +64,7 @@ class Publisher:
 
     def _largest_that_fits(self, change: Change, table_kind: Kind) -> Write[Any]:
         """If none fits, return the smallest, for the target to refuse."""
-        for message in messages_for(change, table_kind, self._settings):
+        for message in messages_for(change, table_kind, self._settings, self._target.writer):
             if (write := self._target.prepare(change, message)).size <= self._target.max_bytes:
                 break
         return write

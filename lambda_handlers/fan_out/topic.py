@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
 from lambda_handlers.fan_out.message import Message, digest
 from stream_constructs.recipes.fan_out.settings import ITEM_ATTRIBUTE_PREFIX, FanOutSettings
 from stream_constructs.runtime import Change, to_json
 from stream_constructs.runtime.bulk import Write, rejection
+from stream_constructs.runtime.json_text import JsonWriter
 from stream_constructs.runtime.values import plain_number
 
 if TYPE_CHECKING:
@@ -19,7 +22,8 @@ if TYPE_CHECKING:
 
 Entry = dict[str, Any]
 
-_ABOUT_THE_CHANGE = ("kind", "origin", "table", "expired", "truncated", "changed")
+_FLAGS = ("kind", "origin", "table", "expired", "truncated")
+_flags_of = itemgetter(*_FLAGS)
 _LONGEST_NUMBER = 37
 _DEFAULT_MAX_BYTES = 256 * 1024
 # SNS refuses control characters and whatever UTF-16 needs surrogates for, such as most emoji. Its
@@ -29,6 +33,7 @@ _PLAIN_TEXT = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff\ufffe-\U0010ffff]+')
 
 class Topic:
     max_bytes = _DEFAULT_MAX_BYTES
+    writer = JsonWriter()
 
     def __init__(self, settings: FanOutSettings, sns: SNSClient) -> None:
         self._arn = settings.target_arn
@@ -46,23 +51,17 @@ class Topic:
         self.max_bytes = int(attributes.get("MaximumMessageSize", _DEFAULT_MAX_BYTES))
 
     def prepare(self, change: Change, message: Message) -> Write[Entry]:
-        values = {name: message[name] for name in _ABOUT_THE_CHANGE} | {
-            ITEM_ATTRIBUTE_PREFIX + name: value
-            for name, value in (message["attributes"] or {}).items()
-        }
-        body = to_json(message)
-        size = len(body)
-        attributes = {}
-        for name, value in values.items():
-            if typed := _message_attribute(value):
-                data_type, text = typed
-                attributes[name] = {"DataType": data_type, "StringValue": text}
-                size += len(name) + len(data_type) + len(text.encode())
+        changed = tuple(message["changed"] or ())
+        attributes, size = _about_the_change(_flags_of(message), changed)
+        if item := message["attributes"]:
+            own, own_size = _attributes({ITEM_ATTRIBUTE_PREFIX + n: v for n, v in item.items()})
+            attributes, size = attributes | own, size + own_size
+        body = self.writer.write(message)
         entry = {"Message": body, "MessageAttributes": attributes}
         if self.ordered:
             entry["MessageGroupId"] = digest(message["table"], change.item_id)
             entry["MessageDeduplicationId"] = message["id"]
-        return Write(change, entry, size)
+        return Write(change, entry, size + len(body))
 
     def send(self, entries: list[Entry]) -> Mapping[int, Exception]:
         response = self._sns.publish_batch(
@@ -80,6 +79,22 @@ class Topic:
             )
             for failed in response.get("Failed", ())
         }
+
+
+@lru_cache(maxsize=32)  # a table's changes are of a few sorts
+def _about_the_change(flags: tuple[object, ...], changed: tuple[str, ...]) -> tuple[Entry, int]:
+    return _attributes(dict(zip(_FLAGS, flags, strict=True), changed=list(changed)))
+
+
+def _attributes(values: Mapping[str, object]) -> tuple[Entry, int]:
+    """Return the message attributes for some values, and the bytes that they count for."""
+    attributes, size = {}, 0
+    for name, value in values.items():
+        if typed := _message_attribute(value):
+            data_type, text = typed
+            attributes[name] = {"DataType": data_type, "StringValue": text}
+            size += len(name) + len(data_type) + len(text.encode())
+    return attributes, size
 
 
 def _message_attribute(value: object) -> tuple[str, str] | None:

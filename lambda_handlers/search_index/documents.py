@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any
 
 from stream_constructs.runtime import Image, to_json
+from stream_constructs.runtime.json_text import JsonWriter, Written
 from stream_constructs.runtime.values import Item, item_id
 
 MAX_ID_BYTES = 512
@@ -43,11 +43,13 @@ def document_id(keys: Item) -> str:
 
 def document(item: Image) -> str:
     """Return the JSON for an item."""
-    values = item.to_dict()
-    return to_json({top_field_name(name): _with_field_names(v) for name, v in values.items()})
+    if _METADATA_FIELDS.isdisjoint(item.raw):
+        return _writer.write_item(item.raw)
+    return to_json(
+        {top_field_name(name): Written(_writer.write_typed(v)) for name, v in item.raw.items()}
+    )
 
 
-@lru_cache(maxsize=1024)
 def field_name(name: str) -> str:
     """Percent-encode what OpenSearch would refuse or misread. No two names give the same field."""
     return _TO_ESCAPE.sub(lambda match: _percent_encoded(match[0]), name) or _EMPTY_NAME
@@ -61,9 +63,4 @@ def _percent_encoded(text: str) -> str:
     return "".join(f"%{byte:02X}" for byte in text.encode())
 
 
-def _with_field_names(value: Any) -> Any:
-    if type(value) is dict:
-        return {field_name(name): _with_field_names(member) for name, member in value.items()}
-    if type(value) is list:
-        return list(map(_with_field_names, value))
-    return value
+_writer = JsonWriter(label=lru_cache(maxsize=1024)(lambda name: to_json(field_name(name))))

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from json.encoder import encode_basestring_ascii
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -73,9 +74,9 @@ class Index:
         # is too long, and a backfill has none.
         version = f'"version":{self._now()},"version_type":"external"'
         lines = [
-            f'{{"delete":{{"_id":{json.dumps(id)},{version}}}}}\n'
+            f'{{"delete":{{"_id":{encode_basestring_ascii(id)},{version}}}}}\n'
             if source is None
-            else f'{{"index":{{"_id":{json.dumps(id)},{version}}}}}\n{source}\n'
+            else f'{{"index":{{"_id":{encode_basestring_ascii(id)},{version}}}}}\n{source}\n'
             for id, source in entries
         ]
         status, body = self._request("POST", f"{self._path}/_bulk", "".join(lines).encode())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable, Hashable, Mapping, Set
 from decimal import Decimal
@@ -15,6 +16,8 @@ AttributeValue = dict[str, "Any"]
 """One typed value as Lambda delivers it: numbers are strings, and binary is base64."""
 
 Item = dict[str, AttributeValue]
+
+_is_plain = re.compile(r"-?[1-9][0-9]*(?:\.[0-9]*[1-9])?").fullmatch
 
 
 def decode(value: AttributeValue) -> Any:
@@ -89,6 +92,8 @@ def _encode_set(members: Set[object]) -> AttributeValue:
 
 def plain_number(text: str) -> str:
     """Return the one spelling of a number: no exponent, and no zero that adds nothing."""
+    if _is_plain(text):
+        return text
     number = Decimal(text)
     digits = f"{number:f}" if number else "0"
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
@@ -131,11 +136,15 @@ def item_id(keys: Item) -> str:
 
     It is a JSON array of the key values, in the order of their names.
     """
-    parts = []
-    for name in sorted(keys):
-        ((tag, text),) = keys[name].items()
-        parts.append(plain_number(text) if tag == "N" else encode_basestring_ascii(text))
-    return f"[{','.join(parts)}]"
+    parts = ""
+    for name in sorted(keys) if len(keys) > 1 else keys:
+        if "S" in (value := keys[name]):
+            part = encode_basestring_ascii(value["S"])
+        else:
+            ((tag, text),) = value.items()
+            part = plain_number(text) if tag == "N" else encode_basestring_ascii(text)
+        parts = f"{parts},{part}" if parts else part
+    return f"[{parts}]"
 
 
 def recode_binary(data: dict[str, Any], recode: Callable[[str], str]) -> None:

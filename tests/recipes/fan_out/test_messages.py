@@ -45,6 +45,15 @@ def test_a_change_is_published_as_plain_json(arn):
     }
 
 
+def test_both_images_are_whole_when_attributes_come_go_and_change():
+    old = {"pk": "a", "same": {"x": [1]}, "gone": 1, "other": {"x": [1]}, "flag": True}
+    new = {"pk": "a", "same": {"x": [1]}, "come": 1, "other": {"x": [2]}, "flag": 1}
+    message = publish(STANDARD, old, new).messages[1]
+    assert (message["old"], message["new"]) == (old, new)
+    assert message["old"]["flag"] is True
+    assert message["changed"] == ["come", "flag", "gone", "other"]
+
+
 def test_no_digit_or_byte_is_lost():
     numbers = {"tenth": Decimal("0.1"), "long": Decimal(f"0.{DIGITS_38}"), "big": 10**38}
     target = publish(STANDARD, {"pk": "a", **numbers, "tags": {"y", "x"}, "blob": b"\0\xff"})
