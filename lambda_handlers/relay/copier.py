@@ -58,6 +58,8 @@ class Copier:
                 raise
 
         def copy(batch: Batch) -> None:
+            if any(change.origin is not Origin.LIVE for change in batch):
+                raise NotLive("a relay takes only live changes; send this one to its consumers")
             self._check_stream(clock.time())
             write_all(
                 batch,
@@ -67,6 +69,7 @@ class Copier:
                 max_bytes=_MAX_REQUEST_BYTES,
                 concurrency=CONCURRENCY,
                 ordered=True,  # PutRecords keeps no order, even within one request
+                send_early=True,
             )
 
         try:
@@ -97,8 +100,6 @@ class Copier:
 
 
 def _write_for(change: Change) -> Write[Put]:
-    if change.origin is not Origin.LIVE:
-        raise NotLive("a relay takes only live changes; send this one to its consumers")
     data = to_data(change.raw)
     # Hashed, since an item's keys may be too long for one, and Kinesis does not encrypt it.
     key = blake2b(change.item_id.encode(), digest_size=16).hexdigest()

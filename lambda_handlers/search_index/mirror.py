@@ -13,15 +13,15 @@ MAX_BYTES = 2**20  # the smallest instances take 10 MiB
 
 def mirror(batch: Batch, index: Index, selection: Selection) -> None:
     """Write each item once, as its last change left it. So requests can overlap in any order."""
-    writes = [_write_for(first, item) for first, _, item in selection.last_states(batch)]
     index.ensure_exists()
     write_all(
         batch,
-        writes,
+        (_write_for(first, item) for first, _, item in selection.last_states(batch)),
         index.write,
         max_entries=MAX_ENTRIES,
         max_bytes=MAX_BYTES,
         concurrency=CONCURRENCY,
+        send_early=True,
     )
 
 

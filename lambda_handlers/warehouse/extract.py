@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lambda_handlers.warehouse.records import join_lines, row_id
@@ -41,17 +42,19 @@ def extract(
             for index in record
         }
 
-    writes = []
-    for first, last, state in settings.selection.last_states(batch):
-        line = _line(last, versions.of(last), state, settings)
-        writes.append(Write(first, line, len(line)))
+    def writes() -> Iterator[Write[bytes]]:
+        for first, last, state in settings.selection.last_states(batch):
+            line = _line(last, versions.of(last), state, settings)
+            yield Write(first, line, len(line))
+
     write_all(
         batch,
-        writes,
+        writes(),
         send,
         max_entries=_MAX_LINES,
         max_bytes=_REQUEST_BYTES,
         concurrency=CONCURRENCY,
+        send_early=True,
     )
 
 
@@ -62,6 +65,6 @@ def _line(
     if state is None and settings.selection.where:
         # It may never have been selected, so its row's ID stands in for its keys.
         return f"{_to_json([*version, row_id(change.keys.raw), None])}\n".encode()
-    names = settings.attributes
-    item = {name: state.raw[name] for name in names if name in state} if state else None
+    raw = None if state is None else state.raw
+    item = {name: raw[name] for name in settings.attributes if name in raw} if raw else None
     return f"{_to_json([*version, change.keys.raw, item])}\n".encode()

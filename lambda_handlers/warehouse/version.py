@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from stream_constructs.runtime import Change
+from stream_constructs.runtime.change import ORIGIN_FIELD
 
 if TYPE_CHECKING:
     from stream_constructs.runtime.surroundings import Clock
@@ -28,11 +29,11 @@ class Versions:
         self._last_snapshot_at = -math.inf
 
     def of(self, change: Change) -> tuple[int, str]:
-        if change.origin.is_snapshot:
+        if ORIGIN_FIELD in change.raw and change.origin.is_snapshot:
             return self._of_snapshot()
-        if change.created_at is None:
+        if (second := change.created_at) is None:
             raise ValueError("the record has no ApproximateCreationDateTime to order it by")
-        return int(change.created_at), f"stream {change.sequence_number:0>{_SEQUENCE_DIGITS}}"
+        return int(second), f"stream {change.sequence_number.zfill(_SEQUENCE_DIGITS)}"
 
     def _of_snapshot(self) -> tuple[int, str]:
         # The command reads the item again once we answer, so only writes after that must win.

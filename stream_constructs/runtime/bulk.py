@@ -1,8 +1,8 @@
 """The write path for sinks that take many entries in a request and may reject only some."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from stream_constructs.runtime.batch import Batch, step_of
@@ -56,6 +56,7 @@ def write_all(
     concurrency: int = 1,
     ordered: bool = False,
     step: object = None,
+    send_early: bool = False,
 ) -> None:
     """Send the writes in overlapping requests, and report the earliest failure to the batch.
 
@@ -68,10 +69,12 @@ def write_all(
             rejected entry would be overtaken by those after it.
         step: Names where the entries go, if one `send` serves several places. That one place takes
             other items says nothing of the next.
+        send_early: Send each request as soon as it is full, while `writes` yields the rest. It pays
+            if they are large. If `writes` raises, those that were sent will be sent again.
     """
     step = step or step_of(send)
-    for wave in _waves(writes) if ordered else [writes]:
-        requests = pack(wave, max_entries, max_bytes, lambda write: write.size)
+
+    def run(requests: Iterable[list[Write[Entry]]]) -> None:
         batch.run(
             lambda request: _deliver(batch, request, send, step),
             [(request[0].change, request) for request in requests],
@@ -80,33 +83,68 @@ def write_all(
             reaches_sink=False,
         )
 
+    for wave in _waves(writes) if ordered else [writes]:
+        packed = _pack(wave, max_entries, max_bytes, attrgetter("size"))
+        if not (start := next(packed, None)):
+            continue
+        first, has_more = start
+        requests = chain([first], (request for request, _ in packed))
+        if send_early and has_more and concurrency > 1:
+            from stream_constructs.runtime.threads import run_all
 
-def _waves(writes: Iterable[Write[Entry]]) -> Iterable[list[Write[Entry]]]:
-    """Group every item's first write, then every item's second, and so on."""
-    seen: Counter[str] = Counter()
-    waves: defaultdict[int, list[Write[Entry]]] = defaultdict(list)
-    for write in writes:
-        item = write.change.item_id
-        seen[item] += 1
-        waves[seen[item]].append(write)
-    return waves.values()
+            run_all(lambda request: run([request]), requests, concurrency, _report_overdue)
+        else:
+            run(requests)
+
+
+def _waves(writes: Iterable[Write[Entry]]) -> Iterator[Iterable[Write[Entry]]]:
+    """Yield every item's first write, then every item's second, and so on."""
+    later: list[list[Write[Entry]]] = []
+
+    def first() -> Iterator[Write[Entry]]:
+        repeats: dict[str, int] = {}
+        for write in writes:
+            item = write.change.item_id
+            earlier = repeats[item] = repeats.get(item, -1) + 1
+            if not earlier:
+                yield write
+            elif earlier > len(later):
+                later.append([write])
+            else:
+                later[earlier - 1].append(write)
+
+    yield first()
+    yield from later
 
 
 def pack(
     entries: Iterable[Entry], max_entries: int, max_bytes: float, size_of: Callable[[Entry], int]
 ) -> Iterator[list[Entry]]:
     """Cut entries into lists within both limits. An entry that is too big stands alone."""
+    return (request for request, _ in _pack(entries, max_entries, max_bytes, size_of))
+
+
+def _pack(
+    entries: Iterable[Entry], max_entries: int, max_bytes: float, size_of: Callable[[Entry], int]
+) -> Iterator[tuple[list[Entry], bool]]:
+    """Yield each list, and whether another follows."""
     request: list[Entry] = []
     total = 0
     for entry in entries:
         size = size_of(entry)
         if request and (len(request) == max_entries or total + size > max_bytes):
-            yield request
+            yield request, True
             request, total = [], 0
         request.append(entry)
         total += size
     if request:
-        yield request
+        yield request, False
+
+
+def _report_overdue(request: list[Write[Entry]], error: BaseException) -> None:
+    from stream_constructs.runtime import failures
+
+    failures.log(failures.FAILED, error, request[0].change, whole=False)
 
 
 def _deliver(batch: Batch, writes: list[Write[Entry]], send: Send[Entry], step: object) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextvars
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 
 from stream_constructs.runtime.errors import TimedOut
@@ -17,10 +19,13 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
+_SHORT_TURN_SECONDS = 0.0002
+_changing_turns = threading.Lock()
+
 
 def run_all(
     work: Callable[[T], None],
-    jobs: Sequence[T],
+    jobs: Iterable[T],
     concurrency: int,
     report_overdue: Callable[[T, BaseException], None],
 ) -> None:
@@ -28,8 +33,12 @@ def run_all(
 
     Lambda freezes a thread that outlives its invocation and thaws it in a later one, when its write
     could land on top of newer data. So past the deadline, this lets the function time out.
+
+    Args:
+        jobs: Unless it is a sequence, each starts while the next is being made.
     """
-    waiting = deque(jobs)
+    waiting: deque[T] = deque()
+    workers: list[Future[None]] = []
     running: dict[int, T] = {}
 
     def drain(worker: int) -> None:
@@ -41,19 +50,50 @@ def run_all(
                 return
             work(job)
 
+    def add_worker() -> None:
+        workers.append(pool.submit(contextvars.copy_context().run, drain, len(workers)))
+
+    def finish() -> None:
+        try:
+            wait(workers)
+        except TimedOut as error:
+            for job in list(running.values())[:1]:
+                report_overdue(job, error)
+            wait(workers)
+
     pool = _pool(concurrency, threading.get_ident())
-    workers = [
-        pool.submit(contextvars.copy_context().run, drain, worker)
-        for worker in range(min(concurrency, len(jobs)))
-    ]
     try:
-        wait(workers)
-    except TimedOut as error:
-        for job in list(running.values())[:1]:
-            report_overdue(job, error)
-        wait(workers)
+        if isinstance(jobs, Sequence):
+            waiting += jobs
+            for _ in range(min(concurrency, len(jobs))):
+                add_worker()
+        else:
+            with _short_turns():
+                for job in jobs:
+                    waiting.append(job)
+                    add_worker()  # the others may have found nothing to do, and ended
+    finally:
+        finish()
     for worker in workers:
         worker.result()
+
+
+@contextmanager
+def _short_turns() -> Iterator[None]:
+    """Keep a thread that only computes from holding up those that are sending.
+
+    They give up the interpreter for each write to a socket, and by default wait 5 ms for it back.
+    """
+    if not _changing_turns.acquire(blocking=False):
+        yield
+        return
+    usual = sys.getswitchinterval()
+    try:
+        sys.setswitchinterval(_SHORT_TURN_SECONDS)
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+        _changing_turns.release()
 
 
 @cache
