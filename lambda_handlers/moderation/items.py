@@ -16,7 +16,7 @@ from stream_constructs.sdk import MAX_KEYS_IN_A_READ, batch_get, error_code
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
 
-CONCURRENCY = 16
+CONCURRENCY = 32
 
 
 class NoRoomForVerdict(Exception):

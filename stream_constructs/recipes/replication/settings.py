@@ -14,4 +14,4 @@ class ReplicationSettings(Settings):
 
     mirror: TableMirror
     source: str = ""
-    concurrency: int = 16
+    concurrency: int = 32
