@@ -1,169 +1,281 @@
 """Making the totals mirror the items.
 
-Each item's contribution is stored, and replaced in the same transaction as the totals it alters.
-So the totals always equal the sum of the contributions, and a change that comes again finds
-nothing to do, whether seconds or days have passed.
+Each item's contribution is stored, and the transaction that replaces it also records the
+difference that this makes: in the group's row or, if other writers crowd that, as pending in the
+row of one of its own items. So the totals and what is pending always add up to the contributions,
+and a change that comes again alters nothing, whether seconds or days have passed. No batch ends
+before what it finds pending has been published.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from math import ceil
 from typing import TYPE_CHECKING
 
+from lambda_handlers.aggregates.definition import Definition
+from lambda_handlers.aggregates.noticeboard import Noticeboard
+from lambda_handlers.aggregates.publishing import Publication
 from lambda_handlers.aggregates.row_store import (
     CONCURRENCY,
-    Action,
-    Overtaken,
+    MAX_ACTIONS,
+    Crowded,
+    Place,
     Rows,
     RowStore,
-    commit,
 )
-from lambda_handlers.aggregates.rows import Contribution, Totals, group_key, item_key
-from lambda_handlers.aggregates.swaps import MAX_ACTIONS, Swap, into_lanes, into_transactions
-from stream_constructs.recipes.aggregates.settings import (
-    CONTRIBUTIONS_KEY,
-    TOTALS_KEY,
-    AggregatesSettings,
-    PartSetting,
+from lambda_handlers.aggregates.rows import (
+    PENDING,
+    Contribution,
+    Totals,
+    is_hashed,
+    item_key,
+    pending_in,
+    with_pending,
 )
-from stream_constructs.runtime import Batch, Change, Image
-from stream_constructs.runtime.bulk import Rejected, Write, write_all
-from stream_constructs.runtime.values import AttributeValue, Item, same_item
+from lambda_handlers.aggregates.swaps import (
+    Swap,
+    by_group,
+    differences_of,
+    in_order,
+    into_lanes,
+    into_transactions,
+)
+from stream_constructs.recipes.aggregates.settings import AggregatesSettings
+from stream_constructs.runtime import Batch, Change
+from stream_constructs.runtime.bulk import Rejected, Write, pack, write_all
+from stream_constructs.runtime.values import Item
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
 
-_NULL: AttributeValue = {"NULL": True}
+_WARY_FOR_BATCHES = 30
+# Publishing takes about as long as this many full transactions.
+_TURNS_TO_PUBLISH = 2
+_LEAST_SWAPS_TO_A_GROUP = 1.15
 
 
 class Aggregator:
     def __init__(self, settings: AggregatesSettings, dynamodb: DynamoDBClient) -> None:
         self._settings = settings
-        self._dynamodb = dynamodb
-        self._totals = RowStore(dynamodb, settings.totals_table, TOTALS_KEY)
-        self._contributions = RowStore(dynamodb, settings.contributions_table, CONTRIBUTIONS_KEY)
+        self._store = RowStore(settings, dynamodb)
+        self._wary_for = 0
 
     def apply(self, batch: Batch) -> None:
-        mistyped = self._first_mistyped(batch)
+        definition = Definition(self._settings)
+        mistyped = _first_mistyped(definition, batch)
         # The changes after a mistyped one wait, since it is about to fail.
         applied = batch.through(mistyped[0]) if mistyped else batch
-        swaps = [self._swap(first, item) for first, _, item in applied.last_states()]
-        swaps = self._still_to_do(batch, swaps, concurrency=CONCURRENCY)
-        batch.run(
-            lambda lane: self._run_lane(batch, lane),
-            [(lane[0].change, lane) for lane in into_lanes(swaps)],
-            concurrency=CONCURRENCY,
-            ordered=False,
-            reaches_sink=False,
-        )
+        # A lost transaction is billed, so a function that has met other writers expects them.
+        run = _Run(self._store, batch, crowded=self._wary_for > 0)
+        run.apply(run.plan(definition, applied))
+        self._wary_for = _WARY_FOR_BATCHES if run.met_others else max(self._wary_for - 1, 0)
         if mistyped:
             # Only now, so that the item is counted and just the bad value is left out.
             batch.fail(*mistyped)
 
-    def _first_mistyped(self, batch: Batch) -> tuple[Change, Exception] | None:
-        for change in batch:
-            item = self._counted(change, change.new) or {}
-            for name in self._settings.sums:
-                (tag,) = item.get(name, _NULL)
-                if tag not in ("N", "NULL"):
-                    return change, Rejected(
-                        f"cannot sum {name}: its type is {tag}, not N; correct the item"
-                    )
-        return None
 
-    def _counted(self, change: Change, state: Image | None) -> Item | None:
-        return self._settings.selection.copy_of(state.raw if state else None, change.keys)
+class _Run:
+    """One batch's requests. Its threads share `_rows`, in which no two write the same item's."""
 
-    def _swap(self, first: Change, state: Image | None) -> Swap:
-        # Even an item that looks never selected is looked up, since `where` may have changed.
-        item = self._counted(first, state)
-        if item is None:
-            return Swap(change=first, key=item_key(first), new=None, values={})
-        values = {name: item.get(name, _NULL) for name in self._settings.group_by}
-        values |= {part.name: _part_of(item, part) for part in self._settings.parts}
-        sums = {n: Decimal(item[n]["N"]) for n in self._settings.sums if "N" in item.get(n, ())}
-        new = Contribution(group_key(values), sums)
-        return Swap(change=first, key=item_key(first), new=new, values=values)
+    def __init__(self, store: RowStore, batch: Batch, *, crowded: bool) -> None:
+        self._store = store
+        self._board = Noticeboard(store)
+        self._batch = batch
+        self._crowded = crowded
+        self._rows: Rows = {}
+        self._owed: dict[Place, Change] = {}
+        self._posted: set[Place] = set()
+        self._crowded_out: list[Swap] = []
+        self.met_others = False
 
-    def _still_to_do(self, batch: Batch, swaps: list[Swap], *, concurrency: int = 1) -> list[Swap]:
-        """Read the stored contributions, and return the swaps that would alter one."""
-        keys = {swap.key: swap.change for swap in swaps}
-        rows = self._contributions.read(batch, keys, concurrency=concurrency)
-        swaps = [swap for swap in swaps if batch.wants(swap.change)]
-        for swap in swaps:
-            swap.found(rows[swap.key])
-        return [swap for swap in swaps if swap.old != swap.new]
+    def plan(self, definition: Definition, changes: Batch) -> list[Swap]:
+        """Return the swaps that alter something, after one round of reads.
 
-    def _run_lane(self, batch: Batch, lane: list[Swap]) -> None:
-        tried: set[str] = set()
+        The images foretell which groups those alter, so their rows are read in the same round.
+        """
+        swaps = []
+        wanted = {self._board.place: self._batch[0]}
+        for first, _, state in changes.last_states():
+            # Even an item that looks never selected is looked up, since `where` may have changed.
+            keys = first.keys.raw
+            new, values = _contribution(definition, None if state is None else state.raw, keys)
+            swaps.append(Swap(first, (self._store.contributions, item_key(keys)), new, values))
+            wanted[swaps[-1].place] = first
+            image = first.old
+            old, _ = _contribution(definition, None if image is None else image.raw, keys)
+            if old != new:
+                for each in filter(None, (old, new)):
+                    wanted.setdefault((self._store.totals, each.group), first)
+        self._rows = self._store.read(self._batch, wanted)
+        return self._still_to_do(swaps)
 
-        def send(swaps: list[Swap]) -> Mapping[int, Exception]:
-            retrying = swaps[0].key in tried
-            tried.update(swap.key for swap in swaps)
-            # The last try may have landed unheard, or lost to another writer.
-            self._transact(batch, self._still_to_do(batch, swaps) if retrying else swaps)
-            return {}
+    def apply(self, swaps: list[Swap]) -> None:
+        if swaps and not self._crowded:
+            lanes = into_lanes(swaps)
+            if _is_quicker_to_spread(lanes) and _is_worth_spreading(swaps):
+                self._spread(swaps)
+            else:
+                self._side_by_side(self._try_lane, lanes)
+            swaps = in_order(self._crowded_out)
+            self.met_others = bool(swaps)
+        if swaps and _is_worth_spreading(swaps):
+            self._spread(swaps)
+        elif swaps:
+            # A small transaction seldom meets another, and loses little if it does.
+            self._side_by_side(self._take_turns, by_group(swaps))
+        if self._owed or self._board.notices(self._rows.get(self._board.place)):
+            publication = Publication(self._store, self._batch, self._owed)
+            publication.run()
+            self.met_others |= publication.met_others
+
+    def _try_lane(self, lane: list[Swap]) -> None:
+        """Write to the groups' rows, until another writer gets in the way."""
+        crowded_out: list[Swap] = []
+
+        def commit(swaps: list[Swap]) -> None:
+            if not crowded_out:
+                with suppress(Crowded):
+                    self._commit_with_totals(swaps)
+                    return
+            crowded_out.extend(swaps)
 
         for swaps in into_transactions(lane):
-            # One that DynamoDB refuses whole, as for its 4 MB, is halved.
-            write_all(batch, [Write(s.change, s) for s in swaps], send, max_entries=MAX_ACTIONS)
+            self._write(commit, swaps)
+        self._crowded_out += crowded_out
 
-    def _transact(self, batch: Batch, swaps: list[Swap]) -> None:
-        groups: dict[str, Change] = {}
+    def _spread(self, swaps: list[Swap]) -> None:
+        """Write only the items' rows, which no other shard wants, and leave the totals pending."""
+        size = ceil(len(swaps) / ceil(len(swaps) / MAX_ACTIONS))
+        grouped = chain.from_iterable(by_group(swaps))
+        transactions = [in_order(some) for some in pack(grouped, size, 0, lambda _: 0)]
+        holders = [each[0].place for each in transactions]
+        self._batch.run(self._post, [(swaps[0].change, holders)], reaches_sink=False)
+        self._side_by_side(partial(self._write, self._commit_with_pending), transactions)
+
+    def _take_turns(self, lane: list[Swap]) -> None:
+        for swaps in into_transactions(lane):
+            self._write(self._commit_with_totals, swaps)
+
+    def _side_by_side(self, work: Callable[[list[Swap]], None], lanes: list[list[Swap]]) -> None:
+        tasks = [(lane[0].change, lane) for lane in lanes]
+        self._batch.run(work, tasks, concurrency=CONCURRENCY, ordered=False, reaches_sink=False)
+
+    def _write(self, commit: Callable[[list[Swap]], None], swaps: list[Swap]) -> None:
+        """Commit with retries. A transaction that is refused whole, as for its 4 MB, is halved."""
+        tried = False
+
+        def send(swaps: list[Swap]) -> Mapping[int, Exception]:
+            nonlocal tried
+            if tried:  # the last try may have landed unheard, or lost to another writer
+                self._rows |= self._store.read(self._batch, {s.place: s.change for s in swaps})
+                swaps = self._still_to_do(swaps)
+            tried = True
+            if swaps:
+                commit(swaps)
+            return {}
+
+        write_all(self._batch, [Write(s.change, s) for s in swaps], send, max_entries=MAX_ACTIONS)
+
+    def _still_to_do(self, swaps: list[Swap]) -> list[Swap]:
+        """Take in the rows as last read, and return the swaps that would alter one."""
+        to_do = []
         for swap in swaps:
-            for group in swap.groups:
-                groups.setdefault(group, swap.change)
-        rows = self._totals.read(batch, groups)
-        swaps = [swap for swap in swaps if batch.wants(swap.change)]
-        if not swaps:
+            if not self._batch.wants(swap.change):
+                continue
+            row = self._rows[swap.place]
+            if refusal := self._store.contributions.refusal(row):
+                self._batch.fail(swap.change, refusal)
+                continue
+            if row and PENDING in row:
+                self._owed[swap.place] = swap.change
+            swap.old = Contribution.from_row(row)
+            if swap.old != swap.new:
+                to_do.append(swap)
+        return to_do
+
+    def _commit_with_totals(self, swaps: list[Swap]) -> None:
+        table, differences = self._store.totals, differences_of(swaps)
+        # Taken, so that a retry or another thread reads them afresh unless this commits.
+        read = {(table, g): self._rows.pop((table, g), _UNREAD) for g in differences}
+        unread = {place: swaps[0].change for place, row in read.items() if row is _UNREAD}
+        if unread:
+            read |= self._store.read(self._batch, unread)
+        if not self._batch.wants(swaps[0].change):
             return
-        totals = _totals_after(swaps, rows)
-        if any(each.overdrawn for each in totals.values()):
-            raise self._explain_overdraft(batch, swaps)
+        changed = self._contribution_rows(swaps)
+        for (_, group), row in read.items():
+            if refusal := table.refusal(row):
+                raise refusal
+            totals = Totals.from_row(row).plus(differences[group])
+            if not totals.is_possible:
+                # What it takes away is still pending, or the row is damaged. Publishing tells.
+                if len(swaps) > 1:
+                    raise Rejected("halve this, to find the change")
+                self._commit_with_pending(swaps)
+                return
+            changed[table, group] = totals.to_row()
+        read |= {swap.place: self._rows[swap.place] for swap in swaps}
+        self._store.commit(changed, read)
+        self._rows |= read
 
-        actions = [self._replace_contribution(swap) for swap in swaps]
-        for group, after in totals.items():
-            old = rows[group]
-            new = after.to_row() if after.count else None
-            if not same_item(old and Totals.from_row(old).to_row(), new):
-                actions.append(self._totals.replace(group, old, new))
-        commit(self._dynamodb, actions)
+    def _commit_with_pending(self, swaps: list[Swap]) -> None:
+        # The earliest holds the differences, since it comes again whenever a later one does.
+        holder, differences = swaps[0], differences_of(swaps)
+        self._post([holder.place])
+        for group, earlier in pending_in(self._rows[holder.place]).items():
+            differences[group] = earlier.plus(differences.get(group, Totals()))
+        changed = self._contribution_rows(swaps)
+        row = changed[holder.place] or {"keys": {"M": holder.change.keys.raw}}
+        changed[holder.place] = with_pending(row, differences)
+        self._owed[holder.place] = holder.change
+        self._store.commit(changed, self._rows)
 
-    def _replace_contribution(self, swap: Swap) -> Action:
-        new = swap.new.to_row() | {"keys": {"M": swap.change.keys.raw}} if swap.new else None
-        return self._contributions.replace(swap.key, swap.row, new)
+    def _contribution_rows(self, swaps: list[Swap]) -> Rows:
+        changed: Rows = {}
+        for swap in swaps:
+            row = swap.new.to_row() if swap.new else {}
+            if (stored := self._rows[swap.place]) and PENDING in stored:
+                row[PENDING] = stored[PENDING]
+            changed[swap.place] = row | {"keys": {"M": swap.change.keys.raw}} if row else None
+        return changed
 
-    def _explain_overdraft(self, batch: Batch, swaps: list[Swap]) -> Exception:
-        rows = self._contributions.read(batch, {swap.key: swap.change for swap in swaps})
-        if any(rows.get(swap.key) != swap.row for swap in swaps):
-            return Overtaken("another writer moved the same item")
-        return Rejected(
-            f"{self._totals.name} lacks what this item added to it, so something else has written "
-            "there; to rebuild it, give the consumer a new ID and backfill"
-        )
-
-
-def _part_of(item: Item, part: PartSetting) -> AttributeValue:
-    text, separator = item.get(part.of, _NULL).get("S"), part.separator
-    if text is None:
-        return _NULL
-    if part.after is not None:
-        _, found, text = f"{separator}{text}".partition(f"{separator}{part.after}{separator}")
-        if not found:
-            return _NULL
-    return {"S": text.partition(separator)[0]}
+    def _post(self, holders: Iterable[Place]) -> None:
+        new = [place for place in holders if place not in self._posted]
+        self._board.post(new)
+        self._posted.update(new)
 
 
-def _totals_after(swaps: list[Swap], rows: Rows) -> dict[str, Totals]:
-    totals: defaultdict[str, Totals] = defaultdict(lambda: Totals({}))
-    totals |= {group: Totals.from_row(row) for group, row in rows.items() if row}
-    for swap in swaps:
-        if swap.old:
-            totals[swap.old.group].add(swap.old, -1)
-        if swap.new:
-            group = totals[swap.new.group]
-            group.values = swap.values
-            group.add(swap.new, 1)
-    return totals
+_UNREAD: Item = {}
+
+
+def _is_quicker_to_spread(lanes: list[list[Swap]]) -> bool:
+    """Tell whether the longest lane would outlast writing side by side, and then publishing."""
+    turns = max(map(len, lanes)) / MAX_ACTIONS
+    return turns > ceil(sum(map(len, lanes)) / MAX_ACTIONS / CONCURRENCY) + _TURNS_TO_PUBLISH
+
+
+def _is_worth_spreading(swaps: list[Swap]) -> bool:
+    """If few swaps share a group, there are too many groups for one writer to publish for all."""
+    altered = [group for swap in swaps for group in swap.groups]
+    groups = set(altered)
+    return len(altered) >= _LEAST_SWAPS_TO_A_GROUP * len(groups) and not any(map(is_hashed, groups))
+
+
+def _first_mistyped(definition: Definition, batch: Batch) -> tuple[Change, Exception] | None:
+    for change in batch:
+        if (new := change.new) is not None and (complaint := definition.mistyped(new.raw)):
+            return change, Rejected(complaint)
+    return None
+
+
+def _contribution(
+    definition: Definition, item: Item | None, keys: Item
+) -> tuple[Contribution | None, Item]:
+    if (counted := definition.counted(item, keys)) is None:
+        return None, {}
+    values = definition.values_of(counted)
+    return definition.contribution_of(counted, values), values

@@ -4,81 +4,141 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from lambda_handlers.aggregates.rows import FORMAT
+from lambda_handlers.aggregates.rows import FORMAT, PENDING, PENDING_FORMAT
+from stream_constructs.recipes.aggregates.settings import (
+    CONTRIBUTIONS_KEY,
+    TOTALS_KEY,
+    AggregatesSettings,
+)
 from stream_constructs.runtime import Batch, Change, TransientError
 from stream_constructs.runtime.bulk import Rejected, Write, write_all
 from stream_constructs.runtime.values import Item
-from stream_constructs.sdk import MAX_KEYS_IN_A_READ, batch_get
+from stream_constructs.sdk import MAX_KEYS_IN_A_READ
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
-    from types_boto3_dynamodb.type_defs import TransactWriteItemTypeDef
-
-Action = dict[str, Any]
-Rows = dict[str, Item | None]
-"""Rows by key. `None` is a row that was looked for and does not exist."""
 
 CONCURRENCY = 32
+MAX_ACTIONS = 100
+
+
+class Table(NamedTuple):
+    """One of the two tables, and the formats of row that this release knows there."""
+
+    name: str
+    key: str
+    formats: tuple[str, ...]
+
+    def refusal(self, row: Item | None) -> Rejected | None:
+        """Return the error for a row that must be left alone."""
+        if row is None or row.get("format", {}).get("N") in self.formats:
+            return None
+        return Rejected(
+            f"the row in {self.name} is not in format {' or '.join(self.formats)}; "
+            "deploy the release of stream-constructs that wrote it"
+        )
+
+
+Place = tuple[Table, str]
+Rows = dict[Place, Item | None]
+"""`None` is a row that was looked for and does not exist."""
 
 
 class Overtaken(TransientError):
-    """Another shard or a backfill wrote a row after it was read."""
+    """Another shard or a backfill wrote a row after it was read, or is writing it now."""
+
+
+class Crowded(Overtaken):
+    """That row was a group's, and no item's."""
 
 
 class RowStore:
-    def __init__(self, dynamodb: DynamoDBClient, name: str, key: str) -> None:
-        self.name = name
-        self._dynamodb = dynamodb
-        self._key = key
+    def __init__(self, settings: AggregatesSettings, dynamodb: DynamoDBClient) -> None:
+        self.dynamodb = dynamodb
+        self.totals = Table(settings.totals_table, TOTALS_KEY, (str(FORMAT),))
+        self.contributions = Table(
+            settings.contributions_table, CONTRIBUTIONS_KEY, (str(FORMAT), str(PENDING_FORMAT))
+        )
 
-    def read(self, batch: Batch, keys: Mapping[str, Change], *, concurrency: int = 1) -> Rows:
+    def read(self, batch: Batch, places: Mapping[Place, Change]) -> Rows:
         """Read rows. For one that cannot be read, the change that needs it is failed."""
         rows: Rows = {}
         write_all(
             batch,
-            [Write(change, key) for key, change in keys.items()],
-            lambda some: self._get(some, rows),
+            [Write(change, place) for place, change in places.items()],
+            lambda some: self.get(some, rows),
             max_entries=MAX_KEYS_IN_A_READ,
-            concurrency=concurrency,
-            step=self,
+            concurrency=CONCURRENCY,
+            # That one table answers says nothing of the other.
+            step=(self, any(table is self.totals for table, _ in places)),
         )
         return rows
 
-    def replace(self, key: str, old: Item | None, new: Item | None) -> Action:
-        """Return the action that puts `new` in the place of `old`, or deletes it."""
-        action: Action = {"TableName": self.name}
-        action["ExpressionAttributeNames"] = {"#revision": "revision"}
-        if old is None:
-            action["ConditionExpression"] = "attribute_not_exists(#revision)"
-        else:
-            action["ConditionExpression"] = "#revision = :read"
-            action["ExpressionAttributeValues"] = {":read": old["revision"]}
-        if new is None:
-            return {"Delete": action | {"Key": {self._key: {"S": key}}}}
+    def get(self, places: list[Place], rows: Rows) -> dict[int, Exception]:
+        """Add to `rows` with one request. Return an error, by index, for each that it left out."""
+        wanted: dict[str, Any] = {}
+        for table, key in places:
+            if table.name not in wanted:
+                wanted[table.name] = {"Keys": [], "ConsistentRead": True}
+            wanted[table.name]["Keys"].append({table.key: {"S": key}})
+        response: Any = self.dynamodb.batch_get_item(RequestItems=wanted)
+        found: Rows = dict.fromkeys(places)
+        for table in (self.totals, self.contributions):
+            for row in response.get("Responses", {}).get(table.name, ()):
+                found[table, row[table.key]["S"]] = row
+            for key in response.get("UnprocessedKeys", {}).get(table.name, {}).get("Keys", ()):
+                del found[table, key[table.key]["S"]]
+        rows.update(found)
+        return {
+            index: TransientError("DynamoDB left the key unprocessed")
+            for index, place in enumerate(places)
+            if place not in found
+        }
+
+    def commit(self, changed: Rows, read: Rows) -> None:
+        """Replace or delete rows, all or none, if each is still as it was read.
+
+        Afterwards `read` holds the rows as they now are.
+        """
         # Random, since a counter would start again when a row is deleted and comes back.
-        stamp = {"format": {"N": str(FORMAT)}, "revision": {"S": os.urandom(12).hex()}}
-        return {"Put": action | {"Item": {self._key: {"S": key}, **new, **stamp}}}
-
-    def _get(self, keys: list[str], rows: Rows) -> dict[int, Exception]:
-        found, errors = batch_get(self._dynamodb, self.name, [{self._key: {"S": k}} for k in keys])
-        for index, row in found.items():
-            if row and row.get("format") != {"N": str(FORMAT)}:
-                errors[index] = Rejected(
-                    f"the row in {self.name} is not in format {FORMAT}; "
-                    "deploy the release of stream-constructs that wrote it"
-                )
+        revision = {"S": os.urandom(12).hex()}
+        actions, written = [], Rows()
+        for place, row in changed.items():
+            table, key = place
+            action = _if_unchanged(table, read[place])
+            if row is None:
+                written[place], action["Key"] = None, {table.key: {"S": key}}
+                actions.append({"Delete": action})
             else:
-                rows[keys[index]] = row
-        return errors
+                format = {"N": str(PENDING_FORMAT if PENDING in row else FORMAT)}
+                stamp = {table.key: {"S": key}, "format": format, "revision": revision}
+                written[place] = action["Item"] = row | stamp
+                actions.append({"Put": action})
+        try:
+            self.dynamodb.transact_write_items(TransactItems=cast("Any", actions))
+        except Exception as error:
+            reasons = (getattr(error, "response", None) or {}).get("CancellationReasons", ())
+            lost = {
+                table
+                for (table, _), reason in zip(changed, reasons, strict=False)
+                if reason.get("Code") in ("ConditionalCheckFailed", "TransactionConflict")
+            }
+            if lost == {self.totals}:
+                raise Crowded("another writer changed the same group") from error
+            if lost:
+                raise Overtaken("another writer changed the same item") from error
+            raise
+        read.update(written)
 
 
-def commit(dynamodb: DynamoDBClient, actions: list[Action]) -> None:
-    try:
-        dynamodb.transact_write_items(TransactItems=cast("list[TransactWriteItemTypeDef]", actions))
-    except Exception as error:
-        reasons = (getattr(error, "response", None) or {}).get("CancellationReasons", ())
-        if any(reason.get("Code") == "ConditionalCheckFailed" for reason in reasons):
-            raise Overtaken("another writer changed the same item or group") from error
-        raise
+def _if_unchanged(table: Table, row: Item | None) -> dict[str, Any]:
+    action: dict[str, Any] = {
+        "TableName": table.name,
+        "ExpressionAttributeNames": {"#r": "revision"},
+        "ConditionExpression": "#r = :r" if row else "attribute_not_exists(#r)",
+    }
+    if row:
+        action["ExpressionAttributeValues"] = {":r": row["revision"]}
+    return action

@@ -1,48 +1,78 @@
 """Replacing an item's contribution, and arranging many such swaps into transactions."""
 
-from collections.abc import Iterator
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from lambda_handlers.aggregates.rows import Contribution
+from lambda_handlers.aggregates.row_store import CONCURRENCY, MAX_ACTIONS, Place
+from lambda_handlers.aggregates.rows import Contribution, Differences, Totals
 from stream_constructs.runtime import Change
-from stream_constructs.runtime.bulk import pack
 from stream_constructs.runtime.values import Item
 
-MAX_ACTIONS = 100
 
-
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Swap:
     """The work for one item.
 
     Attributes:
         change: The earliest change that it stands for.
+        place: Where its contribution is stored.
         new: What the item should contribute; `None` if it is gone.
         values: The attributes that the items of its new group share.
-        row: The stored contribution, as last read.
+        old: The stored contribution, as last read.
     """
 
     change: Change
-    key: str
+    place: Place
     new: Contribution | None
     values: Item
-    row: Item | None = None
     old: Contribution | None = None
 
-    def found(self, row: Item | None) -> None:
-        self.row = row
-        self.old = None if row is None else Contribution.from_row(row)
-
     @property
-    def groups(self) -> set[str]:
-        return {each.group for each in (self.old, self.new) if each}
+    def groups(self) -> tuple[str, ...]:
+        """The one or two groups that it alters, with the new one first."""
+        old, new = self.old, self.new
+        if new and old and new.group != old.group:
+            return new.group, old.group
+        return (only.group,) if (only := new or old) else ()
 
 
-def into_lanes(swaps: list[Swap]) -> Iterator[list[Swap]]:
-    """Divide swaps into lists that share no group, whose transactions therefore cannot conflict."""
-    for clusters in pack(_clusters(swaps), MAX_ACTIONS, MAX_ACTIONS, _count_actions):
-        lane = [swap for cluster in clusters for swap in cluster]
-        yield sorted(lane, key=lambda swap: swap.change.position)
+def differences_of(swaps: Iterable[Swap]) -> Differences:
+    differences: defaultdict[str, Totals] = defaultdict(Totals)
+    for swap in swaps:
+        if swap.old:
+            differences[swap.old.group].add(swap.old, -1)
+        if swap.new:
+            difference = differences[swap.new.group]
+            difference.values = swap.values
+            difference.add(swap.new, 1)
+    return differences
+
+
+def in_order(swaps: Iterable[Swap]) -> list[Swap]:
+    return sorted(swaps, key=lambda swap: swap.change.position)
+
+
+def by_group(swaps: Iterable[Swap]) -> list[list[Swap]]:
+    """Gather swaps by the group that they end in."""
+    gathered = defaultdict(list)
+    for swap in swaps:
+        gathered[swap.groups[0]].append(swap)
+    return list(gathered.values())
+
+
+def into_lanes(swaps: list[Swap]) -> list[list[Swap]]:
+    """Divide swaps into lists that share no group, whose transactions therefore cannot conflict.
+
+    They are many and even, since a transaction takes the longer the more it holds.
+    """
+    lanes: list[tuple[int, int, list[Swap]]] = [(0, n, []) for n in range(CONCURRENCY)]
+    for cluster in sorted(_clusters(swaps), key=len, reverse=True):
+        size, number, lane = lanes[0]
+        lane += cluster
+        heapq.heapreplace(lanes, (size + len(cluster), number, lane))
+    return [in_order(lane) for _, _, lane in lanes if lane]
 
 
 def into_transactions(swaps: list[Swap]) -> Iterator[list[Swap]]:
@@ -50,16 +80,12 @@ def into_transactions(swaps: list[Swap]) -> Iterator[list[Swap]]:
     transaction: list[Swap] = []
     groups: set[str] = set()
     for swap in swaps:
-        groups |= swap.groups
+        groups.update(swap.groups)
         if len(transaction) + 1 + len(groups) > MAX_ACTIONS:
             yield transaction
-            transaction, groups = [], swap.groups
+            transaction, groups = [], set(swap.groups)
         transaction.append(swap)
     yield transaction
-
-
-def _count_actions(swaps: list[Swap]) -> int:
-    return len(swaps) + len({group for swap in swaps for group in swap.groups})
 
 
 def _clusters(swaps: list[Swap]) -> list[list[Swap]]:
@@ -73,9 +99,9 @@ def _clusters(swaps: list[Swap]) -> list[list[Swap]]:
         return group
 
     for swap in swaps:
-        if swap.old and swap.new:
+        if swap.old and swap.new and swap.old.group != swap.new.group:
             parents[root(swap.old.group)] = root(swap.new.group)
-    clusters: dict[str, list[Swap]] = {}
-    for swap in swaps:
-        clusters.setdefault(root(swap.groups.pop()), []).append(swap)
+    clusters: defaultdict[str, list[Swap]] = defaultdict(list)
+    for gathered in by_group(swaps):
+        clusters[root(gathered[0].groups[0])] += gathered
     return list(clusters.values())

@@ -51,3 +51,17 @@ def test_totals_follow_new_changes(db, table):
 def test_deleting_every_item_finds_every_row(db, table):
     apply(db, [table.delete({"pk": item["pk"]["S"]}) for item in STORED["table"]])
     assert db.tables == {"Totals": {}, "Contributions": {}}
+
+
+def test_spread_writes_add_to_the_stored_totals_and_leave_rows_that_the_release_can_read(db, table):
+    db.leave_pending([table.delete({"pk": "1"}), table.put({"pk": "2", "group": "a", "amount": 6})])
+    # The release would take the retry for a repeat, unless it must refuse the first item's row.
+    assert [(row["keys"], row["format"]) for row in db.pending] == [
+        ({"M": {"pk": {"S": "1"}}}, {"N": "2"})
+    ]
+    apply(db, table.changes[-2:])
+    assert db.totals['{"group":"a"}'] == (2, {"amount": 6})
+    del db.tables["Contributions"]['["noticeboard"]']  # no item has that key
+    for name, rows in db.tables.items():
+        shapes = {(row["format"]["N"], *sorted(row)) for row in rows.values()}
+        assert shapes == {("1", *sorted(STORED[name][0]))}

@@ -77,6 +77,7 @@ class Aggregates(SelectingHandler):
             ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:PutItem"],
             [totals.table_arn, contributions.table_arn],
         )
+        binding.permissions.allow(["dynamodb:UpdateItem"], [contributions.table_arn])
         binding.writes_to(totals)
         binding.permissions.allow_key(totals.encryption_key)
         binding.uses(usage.footprint(totals, contributions))

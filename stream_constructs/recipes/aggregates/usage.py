@@ -13,6 +13,7 @@ def footprint(totals: dynamodb.ITable, contributions: dynamodb.ITable) -> Footpr
     return Footprint(
         usage=[
             Usage(price="read_unit", table=of_items, bytes=_ROW_BYTES),
+            Usage(price="read_unit", table=of_items, bytes=_ROW_BYTES, most_per_batch=1),
             Usage(
                 price="write_unit",
                 table=of_items,
@@ -35,6 +36,7 @@ def footprint(totals: dynamodb.ITable, contributions: dynamodb.ITable) -> Footpr
         change_ms=0.4,
         notes=[
             f"Each change is taken to alter a total, and a batch at most {_GROUPS_IN_A_BATCH} "
-            "groups."
+            "groups.",
+            "Shards that crowd the same groups add about a tenth to the write units.",
         ],
     )

@@ -218,11 +218,11 @@ def test_format_1_is_what_is_stored(table, db):
 def test_a_row_in_another_format_is_left_alone(table, db, name, capsys):
     apply(db, put(table, "1", "a", 7))
     (row,) = db.tables[name].values()
-    row["format"] = {"N": "2"}
+    row["format"] = {"N": "3"}
     delivery = deliver(db.handler(), [put(table, "1", "a", 2), put(table, "2", "b", 3)])
     assert [change.keys["pk"] for change in delivery.dead_letters] == ["1"]
     assert db.totals == {A: (1, {"amount": 7}), B: (1, {"amount": 3})}
-    assert f"the row in {name} is not in format 1; deploy the release" in capsys.readouterr().out
+    assert f"the row in {name} is not in format 1" in capsys.readouterr().out
 
 
 def test_a_total_deleted_by_hand_is_reported_rather_than_made_negative(table, db, capsys):
@@ -230,4 +230,4 @@ def test_a_total_deleted_by_hand_is_reported_rather_than_made_negative(table, db
     db.tables["Totals"].clear()
     assert len(deliver(db.handler(), [table.delete({"pk": "1"})]).dead_letters) == 1
     assert db.totals == {}
-    assert "Totals lacks what this item added to it" in capsys.readouterr().out
+    assert "Totals does not hold what its items added to it" in capsys.readouterr().out

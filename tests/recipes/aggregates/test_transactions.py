@@ -26,14 +26,17 @@ def test_a_repeat_and_an_irrelevant_update_write_nothing():
     table, db = TableStream(), Database()
     apply(db, put(table, "1", "a", 1), put(table, "2", "b", 2))
     apply(db, *table.changes, table.update({"pk": "1", "note": "x"}))
-    assert len(db.dynamodb.transactions) == 1
+    assert len(db.dynamodb.transactions) == 2
 
 
-def test_a_group_whose_totals_come_out_the_same_is_not_written():
+@pytest.mark.parametrize("last", [("b", 2), ("a", 2), None], ids=["move", "update", "delete"])
+def test_a_batch_of_one_is_a_read_and_a_transaction(last):
     table, db = TableStream(), Database()
-    apply(db, put(table, "1", "a", 1), put(table, "2", "b", 1))
-    apply(db, put(table, "1", "b", 1), put(table, "2", "a", 1))
-    assert [name for name, _ in db.dynamodb.transactions[1]] == ["Contributions"] * 2
+    apply(db, put(table, "1", "a", 1))
+    apply(db, put(table, "1", *last) if last else table.delete({"pk": "1"}))
+    operations = [operation for operation, _ in db.dynamodb.requests]
+    assert operations == ["batch_get_item", "transact_write_items"] * 2
+    assert db.totals == recount(table)
 
 
 @pytest.mark.parametrize("groups", [1, 7, 150, 10**6])
@@ -51,7 +54,7 @@ def test_lanes_share_no_group():
     for n in range(600):
         old, new = (Contribution(f"{n % 20}-{dice.randrange(20)}", {}) for _ in range(2))
         change = table.put({"pk": str(n)})
-        swaps.append(Swap(change=change, key=str(n), old=old, new=new, values={}))
+        swaps.append(Swap(change, (None, str(n)), new, {}, old))
     lanes = [{group for swap in lane for group in swap.groups} for lane in into_lanes(swaps)]
     assert len(lanes) >= 10
     assert not any(left & right for left, right in combinations(lanes, 2))
@@ -59,16 +62,20 @@ def test_lanes_share_no_group():
 
 def test_a_transaction_over_4_mb_is_halved():
     table, db = TableStream(), Database()
+    apply(db, *(put(table, str(n), "a", 1) for n in range(15)))  # so that all share a lane
     apply(db, *(put(table, str(n), f"{n}{'x' * 300_000}", 1) for n in range(15)))
     assert (len(db.totals), db.dynamodb.refused) == (15, {TOO_BIG: 1})
 
 
+@pytest.mark.parametrize("view_type", ["NEW_IMAGE", "NEW_AND_OLD_IMAGES"])
 @pytest.mark.parametrize("moment", ["read Totals", "commit"])
 @pytest.mark.parametrize("mine", ["a", "b", None])
 @pytest.mark.parametrize("theirs", ["a", "b", "c", None])
 @pytest.mark.parametrize("their_item", ["1", "2", "new"])
-def test_another_writer_between_the_read_and_the_commit(moment, mine, theirs, their_item):
-    table, db = TableStream(), Database()
+def test_another_writer_between_the_read_and_the_commit(
+    view_type, moment, mine, theirs, their_item
+):
+    table, db = TableStream(view_type=view_type), Database()
 
     def write(pk, group, amount):
         return put(table, pk, group, amount) if group else table.delete({"pk": pk})
@@ -86,7 +93,7 @@ def test_another_writer_between_the_read_and_the_commit(moment, mine, theirs, th
 def test_a_combined_write_that_fails_is_reported_on_its_earliest_change():
     table, db = TableStream(), Database()
     apply(db, put(table, "0", "unreadable", 7))
-    db.row("Totals", '{"group":"unreadable"}')["format"] = {"N": "2"}
+    db.row("Totals", '{"group":"unreadable"}')["format"] = {"N": "3"}
     changes = [put(table, "1", "a", 1), put(table, "2", "a", 2), put(table, "2", "unreadable", 3)]
     response = db.handler()({"Records": [change.raw for change in changes]}, None)
     assert response["batchItemFailures"] == [{"itemIdentifier": changes[1].sequence_number}]

@@ -1,0 +1,148 @@
+"""Differences that are left pending when writers crowd a group, and then published."""
+
+import itertools
+from decimal import Decimal
+
+import pytest
+
+from lambda_handlers.aggregates import noticeboard
+from stream_constructs.runtime.values import decode_item, item_id
+from stream_constructs.testing import Crash, SimulatedClock, TableStream, deliver
+from tests.recipes.aggregates.database import Database, recount
+from tests.recipes.aggregates.test_totals import A, B, apply, put
+from tests.support.faults import aws_error
+
+BOARD = item_id({"item": {"S": noticeboard.KEY}})
+
+
+@pytest.fixture(params=["NEW_IMAGE", "NEW_AND_OLD_IMAGES"])
+def table(request):
+    return TableStream(view_type=request.param)
+
+
+@pytest.fixture
+def db():
+    return Database()
+
+
+def test_a_writer_that_loses_a_group_leaves_it_alone_for_a_while(table, db):
+    handler = db.handler()
+    db.crowd_out_once()
+    for number in range(40):
+        db.dynamodb.transactions.clear()
+        deliver(handler, [put(table, str(n), "a", number) for n in range(5)])
+        assert db.totals == recount(table)
+        spread = [len(each) for each in db.dynamodb.transactions] == [5, 2]
+        assert spread == (number <= 30)
+    assert db.dynamodb.refused == {"TransactionConflict": 1}
+    assert decode_item(db.tables["Contributions"][BOARD]) == {"item": "noticeboard", "format": 2}
+
+
+def test_a_long_batch_on_one_group_is_written_side_by_side(table, db):
+    apply(db, *(put(table, str(n), "a", n) for n in range(1000)))
+    assert [len(each) for each in db.dynamodb.transactions] == [100] * 10 + [11]
+    assert db.totals == recount(table)
+
+
+def busy_batch(table):
+    """Return changes that empty one group, fill another and begin with a delete."""
+    return [
+        table.delete({"pk": "0"}),
+        *(put(table, str(n), "b", Decimal("1E+40")) for n in (1, 2, 3)),
+        put(table, "new", "b", 1),
+    ]
+
+
+@pytest.mark.parametrize("lands", [False, True], ids=["before", "after"])
+@pytest.mark.parametrize("fault", [Crash(), TimeoutError()], ids=["crash", "timeout"])
+def test_a_fault_at_any_request_leaves_the_totals_exact(table, fault, lands):
+    before = [put(table, str(n), "a", n) for n in range(4)]
+    changes = busy_batch(table)
+    for number in itertools.count():
+        db = Database()
+        apply(db, *before)
+        db.crowd_out_once()
+        struck = db.fail_request(number, fault, after_it_lands=lands)
+        apply(db, *changes)
+        assert (db.totals, db.pending) == ({B: (4, {"amount": f"3{'0' * 39}1"})}, [])
+        if not struck:
+            break
+    assert number >= 9
+
+
+def test_a_pending_change_that_its_retry_undoes_is_still_published(table, db):
+    apply(db, put(table, "1", "a", 1), put(table, "2", "a", 2))
+    moves = [put(table, "1", "b", 1), put(table, "2", "b", 2)]
+    db.leave_pending(moves)
+    del db.tables["Contributions"][BOARD]  # the retry finds its own without a notice
+    apply(db, *moves, put(table, "1", "a", 1), table.delete({"pk": "2"}))
+    assert (db.totals, db.pending) == ({A: (1, {"amount": 1})}, [])
+
+
+def test_any_batch_publishes_what_a_crashed_writer_left(table, db):
+    db.leave_pending([put(table, "1", "a", 1), put(table, "2", "a", 2)])
+    assert db.totals == {}
+    apply(db, put(table, "3", "b", 3))
+    assert (db.totals, db.pending) == (recount(table), [])
+
+
+@pytest.mark.parametrize("pk", ["1", "2"])
+def test_deleting_an_item_that_is_still_pending_loses_no_sum(table, db, pk):
+    apply(db, put(table, "0", "a", 100))
+    db.leave_pending([put(table, "1", "a", 1), put(table, "2", "a", 2)])
+    apply(db, table.delete({"pk": pk}))
+    assert (db.totals, db.pending) == (recount(table), [])
+
+
+def test_more_holders_and_groups_than_a_transaction_takes_are_all_published(db):
+    table = TableStream()
+    for n in range(70):
+        db.leave_pending([put(table, f"{n}-{m}", f"{n}-{m % 3}", m) for m in range(6)])
+    assert len(db.pending) == 70
+    apply(db, put(table, "last", "a", 1))
+    assert (db.totals, db.pending) == (recount(table), [])
+
+
+def test_a_writer_waits_for_the_turn_of_another_but_not_for_ever(table, db):
+    db.tables["Contributions"][BOARD] = {"item": {"S": noticeboard.KEY}, "turn": {"S": "theirs"}}
+    db.crowd_out_once()
+    began = (clock := SimulatedClock()).time()
+    changes = [put(table, "1", "a", 1), put(table, "2", "a", 2)]
+    assert len(deliver(db.handler(), changes, clock=clock).invocations) == 1
+    assert 1 < clock.time() - began < 4
+    assert db.totals == recount(table)
+    assert "turn" not in db.tables["Contributions"][BOARD]
+
+
+def test_a_notice_with_nothing_behind_it_comes_down_when_its_writer_must_have_ended(table, db):
+    notices = {"old": {"N": "1"}, "recent": {"N": "1E+12"}}
+    db.tables["Contributions"][BOARD] = {"item": {"S": noticeboard.KEY}, **notices}
+    apply(db, put(table, "1", "a", 1))
+    assert db.tables["Contributions"][BOARD].keys() == {"item", "recent"}
+
+
+def test_a_damaged_group_holds_back_no_other_and_fails_only_its_own_batch(table, db):
+    apply(db, put(table, "1", "a", 1), put(table, "2", "a", 2))
+    db.tables["Totals"].clear()
+    db.crowd_out_once()
+    changes = [table.delete({"pk": "1"}), put(table, "2", "b", 2), put(table, "3", "b", 3)]
+    assert deliver(db.handler(), changes).dead_letters
+    apply(db, put(table, "4", "b", 4))
+    assert db.totals == {B: (3, {"amount": 9})}
+
+
+def test_a_batch_is_held_until_it_can_publish(table, db):
+    back_at = (clock := SimulatedClock()).time() + 20 * 60
+
+    def totals_take_no_writes(operation, request):
+        tables = {
+            a["TableName"] for each in request.get("TransactItems", ()) for a in each.values()
+        }
+        if "Totals" in tables and clock.time() < back_at:
+            raise aws_error("InternalServerError", 500)
+
+    changes = [put(table, str(n), "a", n) for n in range(8)]
+    db.leave_pending(changes)
+    db.dynamodb.on_request = totals_take_no_writes
+    assert deliver(db.handler(), changes, clock=clock).dead_letters == []
+    assert db.totals == recount(table)
