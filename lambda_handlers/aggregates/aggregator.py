@@ -52,7 +52,7 @@ from stream_constructs.runtime.values import Item
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
 
-_WARY_FOR_BATCHES = 30
+_WARY_FOR_BATCHES = _DOUBTED_FOR_BATCHES = 30
 # Publishing takes about as long as this many full transactions.
 _TURNS_TO_PUBLISH = 2
 _LEAST_SWAPS_TO_A_GROUP = 1.15
@@ -62,17 +62,25 @@ class Aggregator:
     def __init__(self, settings: AggregatesSettings, dynamodb: DynamoDBClient) -> None:
         self._settings = settings
         self._store = RowStore(settings, dynamodb)
-        self._wary_for = 0
+        self._wary_for = self._doubted_for = 0
 
     def apply(self, batch: Batch) -> None:
         definition = Definition(self._settings)
         mistyped = _first_mistyped(definition, batch)
         # The changes after a mistyped one wait, since it is about to fail.
         applied = batch.through(mistyped[0]) if mistyped else batch
-        # A lost transaction is billed, so a function that has met other writers expects them.
-        run = _Run(self._store, batch, crowded=self._wary_for > 0)
+        run = _Run(
+            self._store,
+            batch,
+            # A lost transaction is billed, so a function that has met other writers expects them.
+            crowded=self._wary_for > 0,
+            # After a failure the runtime sends single items, to learn whether the tables take
+            # writes. Another lane may have applied them already, and a read would prove nothing.
+            always_write=self._doubted_for > 0 and len(batch) == 1,
+        )
         run.apply(run.plan(definition, applied))
         self._wary_for = _WARY_FOR_BATCHES if run.met_others else max(self._wary_for - 1, 0)
+        self._doubted_for = _DOUBTED_FOR_BATCHES if batch.failure else max(self._doubted_for - 1, 0)
         if mistyped:
             # Only now, so that the item is counted and just the bad value is left out.
             batch.fail(*mistyped)
@@ -81,11 +89,12 @@ class Aggregator:
 class _Run:
     """One batch's requests. Its threads share `_rows`, in which no two write the same item's."""
 
-    def __init__(self, store: RowStore, batch: Batch, *, crowded: bool) -> None:
+    def __init__(self, store: RowStore, batch: Batch, *, crowded: bool, always_write: bool) -> None:
         self._store = store
         self._board = Noticeboard(store)
         self._batch = batch
         self._crowded = crowded
+        self._always_write = always_write
         self._rows: Rows = {}
         self._owed: dict[Place, Change] = {}
         self._posted: set[Place] = set()
@@ -193,7 +202,7 @@ class _Run:
             if row and PENDING in row:
                 self._owed[swap.place] = swap.change
             swap.old = Contribution.from_row(row)
-            if swap.old != swap.new:
+            if swap.old != swap.new or (self._always_write and swap.new):
                 to_do.append(swap)
         return to_do
 
