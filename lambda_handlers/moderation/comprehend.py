@@ -16,7 +16,7 @@ from stream_constructs.runtime.bulk import Write, rejection, write_all
 if TYPE_CHECKING:
     from types_boto3_comprehend import ComprehendClient
 
-CONCURRENCY = 10
+CONCURRENCY = 16
 
 _SEGMENT_BYTES = 1_000
 _SEGMENTS_PER_CALL = 10

@@ -7,7 +7,7 @@ least. So a word list passes the plainly English sentences, and it is asked abou
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,9 +67,11 @@ class EnglishScreen:
         signed = _words(signature[1]) if signature else []
         text = _LINK.sub(" ", text)
         # With no English beside it, a name may as well be an insult somewhere.
-        is_alone = len(_words(text)) == 1
+        is_alone = len(list(islice(_WORD.finditer(_for_words(text)), 2))) == 1
         for sentence in _sentences(text):
             words = _words(sentence)
+            if self._words.issuperset(map(str.lower, words)):
+                continue  # as most are, and this finds out with no call for each word
             if all(map(self._is_known, words)) if is_alone else self._is_english(words):
                 continue
             if len(sentence) < _MIN_CHARACTERS and (
@@ -113,7 +115,12 @@ class EnglishScreen:
 
 
 def _words(sentence: str) -> list[str]:
-    return _WORD.findall(_UNIT.sub("", sentence).translate(_APOSTROPHES))
+    return _WORD.findall(_for_words(sentence))
+
+
+def _for_words(text: str) -> str:
+    text = _UNIT.sub("", text)
+    return text if text.isascii() else text.translate(_APOSTROPHES)
 
 
 def _stem(word: str) -> str:

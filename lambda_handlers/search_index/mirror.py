@@ -1,5 +1,7 @@
 """Bringing the index up to date with a batch."""
 
+from math import ceil
+
 from lambda_handlers.search_index.documents import document, document_id
 from lambda_handlers.search_index.index import Entry, Index
 from stream_constructs.protocol.selection import Selection
@@ -7,7 +9,7 @@ from stream_constructs.runtime import Batch, Change, Image
 from stream_constructs.runtime.bulk import Write, write_all
 
 CONCURRENCY = 8
-MAX_ENTRIES = 250
+USUAL_ENTRIES = 250  # more only where a batch would otherwise need a second round of requests
 MAX_BYTES = 2**20  # the smallest instances take 10 MiB
 
 
@@ -18,7 +20,7 @@ def mirror(batch: Batch, index: Index, selection: Selection) -> None:
         batch,
         (_write_for(first, item) for first, _, item in selection.last_states(batch)),
         index.write,
-        max_entries=MAX_ENTRIES,
+        max_entries=max(USUAL_ENTRIES, ceil(len(batch) / CONCURRENCY)),
         max_bytes=MAX_BYTES,
         concurrency=CONCURRENCY,
         send_early=True,

@@ -4,7 +4,7 @@ import pytest
 from boto3.dynamodb.conditions import Attr
 
 from lambda_handlers.search_index.index import RECHECK_SECONDS
-from lambda_handlers.search_index.mirror import MAX_BYTES, MAX_ENTRIES
+from lambda_handlers.search_index.mirror import MAX_BYTES, USUAL_ENTRIES
 from stream_constructs.runtime.failures import name_of
 from stream_constructs.testing import SimulatedClock, TableStream, deliver
 from tests.recipes.search_index.sinks import (
@@ -70,9 +70,9 @@ def test_when_an_items_last_change_is_refused_its_earlier_one_still_lands():
 
 def test_requests_stay_within_the_limits():
     many, large = FakeOpenSearch(), FakeOpenSearch()
-    deliver(handler_for(many), table_of(MAX_ENTRIES + 1).changes, batch_size=1000)
+    deliver(handler_for(many), table_of(USUAL_ENTRIES + 1).changes, batch_size=1000)
     deliver(handler_for(large), table_of(4, text="x" * (MAX_BYTES // 3)).changes)
-    assert sorted(map(len, many.bulks)) == [1, MAX_ENTRIES]
+    assert sorted(map(len, many.bulks)) == [1, USUAL_ENTRIES]
     assert list(map(len, large.bulks)) == [2, 2]
 
 
@@ -216,3 +216,9 @@ def test_an_item_that_stops_matching_leaves_and_one_that_never_did_costs_nothing
     deliver(handler_for(server, where=Attr("listed").eq(True)), table.changes, batch_size=1)
     assert list(server.documents) == ['["b"]']
     assert server.bulks == [['["a"]'], ['["b"]'], ['["a"]']]
+
+
+def test_a_huge_batch_of_small_items_takes_one_round_of_requests():
+    server = FakeOpenSearch()
+    deliver(handler_for(server), table_of(2400).changes, batch_size=2400)
+    assert list(map(len, server.bulks)) == [300] * 8
