@@ -2,6 +2,7 @@
 
 import sys
 import time
+import traceback
 
 import click
 
@@ -17,11 +18,12 @@ from benchmarks import (
     throughput,
     waits,
 )
-from benchmarks.network import simulated_aws
-from benchmarks.results import Comparison, Section, comparisons_table
+from benchmarks.deployed import scratch
+from benchmarks.results import sections_of
+from benchmarks.running import last_results, measure
 
 PARTS = {
-    "records": runtime.records,
+    "invocations": runtime.invocations,
     "overlap": runtime.overlap,
     "throughput": throughput.throughput,
     "shapes": throughput.recipe_shapes,
@@ -36,31 +38,40 @@ PARTS = {
 }
 
 
-@click.command(epilog="\b\n" + "\n".join(f"{n:<12}{part.__doc__}" for n, part in PARTS.items()))
+@click.command(epilog="\b\n" + "\n".join(f"{n:<13}{part.__doc__}" for n, part in PARTS.items()))
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)), metavar="[PART]...")
-@click.option("--write", is_flag=True, help="Rewrite the figures and chart of docs/performance.md.")
+@click.option(
+    "--write",
+    is_flag=True,
+    help="Rewrite the docs' figures and chart. A part that is not named keeps its last results.",
+)
 def main(parts: tuple[str, ...], write: bool) -> None:
     """Measure this library beside its peers. With no PART, run them all."""
-    if write and parts:
-        raise click.UsageError("--write takes every figure from one run, so name no part")
-    comparisons: list[Comparison] = []
-    sections: list[Section] = []
-    with simulated_aws():
-        for name in parts or PARTS:
-            started = time.monotonic()
-            for result in PARTS[name]():
-                if isinstance(result, Comparison):
-                    comparisons.append(result)
-                else:
-                    sections.append(result)
-                    print(result.markdown, end="\n\n", flush=True)
-            print(f"{name} took {time.monotonic() - started:.0f} s\n", file=sys.stderr)
-    if comparisons:
-        print(comparisons_table(comparisons).markdown)
+    scratch()
+    failed = [name for name in parts or PARTS if not _report(name)]
+    if failed:
+        raise click.ClickException(f"run these parts again: {' '.join(failed)}")
     if write:
         from benchmarks.page import write_page
 
-        write_page(comparisons, sections)
+        results = {name: last_results(name) for name in PARTS}
+        if missing := [name for name in PARTS if results[name] is None]:
+            raise click.ClickException(f"these parts have no results yet: {' '.join(missing)}")
+        write_page([result for name in PARTS for result in results[name]])
+
+
+def _report(name: str) -> bool:
+    """Run a part and print its results. If it fails, the others are still worth having."""
+    started = time.monotonic()
+    try:
+        results = measure(name, PARTS[name])
+    except Exception:
+        traceback.print_exc()
+        return False
+    for section in sections_of(results):
+        print(section.markdown, end="\n\n", flush=True)
+    print(f"{name} took {time.monotonic() - started:.0f} s\n", file=sys.stderr)
+    return True
 
 
 main()

@@ -13,9 +13,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.deployed import recipes
-from benchmarks.results import Comparison, Result, duration, table
+from benchmarks.deployed import Recipe, recipes
+from benchmarks.results import Comparison, Result
 from benchmarks.timing import python
+from stream_constructs.runtime import entry
 
 _ROUNDS = 5
 # Lambda's own bootstrap has imported json and logging before it loads a handler.
@@ -32,7 +33,7 @@ _PEER = "from aws_lambda_powertools.utilities.batch import BatchProcessor, proce
 
 
 def cold_start() -> Iterator[Result]:
-    """Import time, and each recipe's start-up and zip."""
+    """Import time, beside Powertools'."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "task")
         shutil.copytree(recipes()["ChangeLog"].function.folder, folder)
@@ -43,16 +44,12 @@ def cold_start() -> Iterator[Result]:
         compileall.compile_dir(folder, quiet=2)
         yield _imports("Import, with bytecode in the zip", folder)
 
-        rows = []
-        for recipe in recipes().values():
-            folder, statement = recipe.function.folder, f"import {recipe.module}"
-            best = min(_time(statement, folder, recipe.variables) for _ in range(_ROUNDS))
-            archive = Path(shutil.make_archive(f"{scratch}/code", "zip", folder))
-            rows.append([recipe.name, duration(best), f"{archive.stat().st_size / 1024:.0f} KB"])
-        statement = f"{_PEER}; import boto3; boto3.resource('dynamodb').Table('copy')"
-        best = min(_time(statement, Path(scratch, "task"), {}) for _ in range(_ROUNDS))
-        rows.append(["Powertools and a boto3 table, with bytecode", duration(best), ""])
-    yield table("cold-start", ["Function", "Imports and clients", "Zip"], rows)
+
+def seconds_to_load(recipe: Recipe) -> float:
+    """Return the time for the zip's entry point to import the handler, which makes its clients."""
+    variables = recipe.variables | {entry.HANDLER_VARIABLE: f"{recipe.module}.handler"}
+    statement = f"import {entry.__name__}; assert {recipe.module!r} in sys.modules"
+    return min(_time(statement, recipe.function.folder, variables) for _ in range(_ROUNDS))
 
 
 def _imports(work: str, folder: Path) -> Comparison:

@@ -1,70 +1,43 @@
-"""The measurements behind each recipe's batch size, concurrency and memory."""
+"""Each recipe's defaults, and the measurements behind them."""
 
 import contextlib
+import io
 from collections.abc import Iterator
-from importlib import import_module
-from unittest import mock
 
-from benchmarks.bill import PRICES, duration_on_lambda
+from benchmarks.bill import duration_on_lambda
+from benchmarks.cold_start import seconds_to_load
 from benchmarks.deployed import Recipe, recipes
-from benchmarks.results import Result, megabytes, table
-from benchmarks.timing import Time, invocation, peak_memory, race
-from benchmarks.workloads import Event
+from benchmarks.results import Result, duration, megabytes, table
+from benchmarks.steady import Shard
+from benchmarks.timing import peak_memory, race
 
-_BATCH_SIZES = 10, 100, 1_000
-_CONCURRENCIES = 4, 8, 16, 32
-_MEMORY_SIZES = 256, 512, 1024, 1769
-# The modules whose CONCURRENCY sets how many of the recipe's requests overlap.
-_CONCURRENCY_IN = {
-    "aggregates": ["tables", "aggregator"],
-    "fan_out": ["publisher"],
-    "moderation": ["comprehend", "items"],
-    "search_index": ["mirror"],
-    "warehouse": ["extract"],
-}
+_SMALL_BATCH, _SMALL_MEMORY = 10, 256
 
 
 def defaults() -> Iterator[Result]:
-    """Each recipe at other batch sizes, concurrencies and memory sizes."""
-    chosen, by_size, by_concurrency, by_memory = [], [], [], []
-    for recipe in recipes().values():
-        name, function = recipe.name, recipe.function
-        chosen.append(
-            [name, f"{function.batch_size:,}", f"{function.window} s", f"{function.memory:,} MB"]
-        )
-        if recipe.peer is None:
-            continue
-        event, count = recipe.full_batch(), function.batch_size
-        times = {size: _time(recipe, recipe.workload(size)) for size in _BATCH_SIZES}
-        by_size.append([name, *(f"{size / t.wall:,.0f}" for size, t in times.items())])
-        walls = (_time_at_concurrency(recipe, event, each).wall for each in _CONCURRENCIES)
-        by_concurrency.append([name, *(f"{count / wall:,.0f}" for wall in walls)])
-        row = [name, megabytes(peak_memory(invocation(recipe.load(), event)))]
-        for memory in _MEMORY_SIZES:
-            seconds = duration_on_lambda(times[count], memory) / count
-            dollars = 1e6 * seconds * memory / 1024 * PRICES.lambda_gb_second
-            row.append(f"{1 / seconds:,.0f} (${dollars:.4f})")
-        by_memory.append(row)
-    yield table("defaults", ["Recipe", "Batch size", "Window", "Memory"], chosen)
-    yield table(
-        "batch-size", ["Records/s at batch size", *(f"{size:,}" for size in _BATCH_SIZES)], by_size
+    """Each recipe at its own settings, with less memory and with smaller batches."""
+    header = [
+        *("Recipe", "Batch size", "Window", "Memory", "Records/s", f"At {_SMALL_MEMORY} MB"),
+        *(f"In batches of {_SMALL_BATCH}", "Held for a batch", "Cold start"),
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):  # ChangeLog's sink
+        rows = list(map(_row, recipes().values()))
+    yield table("defaults", header, rows)
+
+
+def _row(recipe: Recipe) -> list[str]:
+    function, handler = recipe.function, recipe.load()
+    shard = Shard(handler, recipe.full_batch())
+    count = len(shard.event["Records"])
+    full, small = race(shard, Shard(handler, recipe.workload(_SMALL_BATCH)))
+    rates = (
+        count / duration_on_lambda(full, function.memory),
+        count / duration_on_lambda(full, _SMALL_MEMORY),
+        _SMALL_BATCH / duration_on_lambda(small, function.memory),
     )
-    header = ["Records/s at concurrency", *map(str, _CONCURRENCIES)]
-    yield table("concurrency", header, by_concurrency)
-    header = ["Recipe", "Held for a batch", *(f"{memory:,} MB" for memory in _MEMORY_SIZES)]
-    yield table("memory", header, by_memory)
-
-
-def _time(recipe: Recipe, event: Event) -> Time:
-    return race(invocation(recipe.load(), event), seconds=0.2)[0]
-
-
-def _time_at_concurrency(recipe: Recipe, event: Event, concurrency: int) -> Time:
-    if recipe.package not in _CONCURRENCY_IN:
-        return _time(recipe.with_settings(concurrency=concurrency), event)
-    names = _CONCURRENCY_IN[recipe.package]
-    modules = [import_module(f"lambda_handlers.{recipe.package}.{name}") for name in names]
-    with contextlib.ExitStack() as patches:
-        for module in modules:
-            patches.enter_context(mock.patch.object(module, "CONCURRENCY", concurrency))
-        return _time(recipe, event)
+    shard.prepare()
+    return [
+        *(recipe.name, f"{function.batch_size:,}", f"{function.window} s"),
+        *(f"{function.memory:,} MB", *(f"{rate:,.0f}" for rate in rates)),
+        *(megabytes(peak_memory(shard)), duration(seconds_to_load(recipe))),
+    ]

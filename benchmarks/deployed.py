@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 from benchmarks import peers
@@ -31,6 +30,7 @@ from stream_constructs.recipes.warehouse.settings import ExtractSettings
 from stream_constructs.runtime.entry import HANDLER_VARIABLE
 
 _EXAMPLES = "ChangeLog,Moderation,Replication,FanOut,Aggregates,Search,Warehouse,SingleTable"
+_SCRATCH_VARIABLE = "BENCHMARKS_SCRATCH"
 _TOPIC = "arn:aws:sns:us-east-1:000000000000:orders"
 _BUS = "arn:aws:events:us-east-1:000000000000:event-bus/orders"
 _DOMAIN = "arn:aws:es:us-east-1:000000000000:domain/orders"
@@ -71,9 +71,6 @@ class Recipe:
 
     def full_batch(self) -> Event:
         return self.workload(min(self.function.batch_size, _ORDERS_IN_AN_EVENT))
-
-    def with_settings(self, **changes: Any) -> "Recipe":
-        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **changes))
 
     def load(self) -> Handler:
         """Run the zip's own `handler.py`, and return its handler."""
@@ -139,13 +136,24 @@ def recipes() -> dict[str, Recipe]:
 
 
 @cache
+def scratch() -> Path:
+    """Return a temporary folder, which the processes that this one starts later will share."""
+    if _SCRATCH_VARIABLE not in os.environ:
+        os.environ[_SCRATCH_VARIABLE] = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, os.environ[_SCRATCH_VARIABLE])
+    return Path(os.environ[_SCRATCH_VARIABLE])
+
+
 def _assembly() -> Path:
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder)
-    context = json.dumps({"examples": _EXAMPLES})
-    variables = {"CDK_OUTDIR": folder, "CDK_CONTEXT_JSON": context, "CDK_VALIDATION": "false"}
-    python("app.py", env=os.environ | variables)
-    return Path(folder)
+    folder = scratch() / "examples"
+    if not (folder / "manifest.json").exists():
+        variables = {
+            "CDK_OUTDIR": str(folder),
+            "CDK_CONTEXT_JSON": json.dumps({"examples": _EXAMPLES}),
+            "CDK_VALIDATION": "false",
+        }
+        python("app.py", env=os.environ | variables)
+    return folder
 
 
 @cache

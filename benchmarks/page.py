@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks.results import Comparison, Section, comparisons_table, times
+from benchmarks.results import Comparison, Result, Section, sections_of, times
 from benchmarks.timing import ROOT
 
 _PAGES = ROOT / "docs" / "performance.md", ROOT / "docs" / "cost.md"
@@ -19,17 +19,18 @@ _CHART = ROOT / "docs" / "performance.svg"
 _FASTER, _SLOWER = "#2a7ab0", "#e0913a"
 
 
-def write_page(comparisons: list[Comparison], sections: list[Section]) -> None:
+def write_page(results: list[Result]) -> None:
     texts = {page: page.read_text("utf-8") for page in _PAGES}
-    for section in (_machine(), comparisons_table(comparisons), *sections):
+    for section in (_machine(), *sections_of(results)):
         start, end = f"<!-- {section.name} -->\n", f"<!-- /{section.name} -->"
         page = next((page for page, text in texts.items() if start in text and end in text), None)
         if page is None:
             raise SystemExit(f"{_PAGES[0]} needs the markers {start.strip()} and {end}")
         before, after = texts[page].partition(start)[0], texts[page].partition(end)[2]
-        texts[page] = f"{before}{start}\n{section.markdown}\n\n{end}{after}"
+        texts[page] = f"{before}{start}{section.markdown}\n{end}{after}"
     for page, text in texts.items():
         page.write_text(text, "utf-8")
+    comparisons = [each for each in results if isinstance(each, Comparison)]
     with matplotlib.rc_context({"svg.hashsalt": "chart", "svg.fonttype": "none"}):
         chart(comparisons).savefig(_CHART, metadata={"Date": None})
 
@@ -42,7 +43,7 @@ def chart(comparisons: list[Comparison]) -> Figure:
     axes.barh(rows, [t.factor - 1 for t in comparisons], left=1, height=0.65, color=colors)
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10], [f"{tick}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_yticks(rows, [t.work.replace("`", "") for t in comparisons])
     axes.set_ylim(len(comparisons) - 0.4, -0.6)

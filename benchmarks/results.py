@@ -2,15 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from math import ceil
+
+_LONGEST_LIST = 8
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The seconds that some work takes us, and those that it takes the peer."""
+    """The seconds that some work takes us, and those that it takes the peer.
+
+    Attributes:
+        chart_only: Whether another table has its figures already.
+    """
 
     work: str
     ours: float
     peer: float
+    chart_only: bool = False
 
     @property
     def factor(self) -> float:
@@ -29,13 +38,26 @@ Result = Comparison | Section
 
 
 def table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Section:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    rows, alignment = list(rows), ["---", *["--:"] * (len(header) - 1)]
+    if len(header) == 2 and len(rows) > _LONGEST_LIST:  # it reads better in two columns
+        half = ceil(len(rows) / 2)
+        pairs = zip_longest(rows[:half], rows[half:], fillvalue=["", ""])
+        header, alignment, rows = [*header] * 2, alignment * 2, [[*a, *b] for a, b in pairs]
+    lines = [header, alignment, *rows]
     return Section(name, "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
 
 
-def comparisons_table(comparisons: Iterable[Comparison]) -> Section:
-    rows = ([c.work, duration(c.ours), duration(c.peer), times(c.factor)] for c in comparisons)
-    return table("comparisons", ["Work", "Ours", "Peer", "Peer / ours"], rows)
+def sections_of(results: Sequence[Result]) -> list[Section]:
+    """Return the sections, and one more that lists the comparisons."""
+    sections = [each for each in results if isinstance(each, Section)]
+    rows = [
+        [each.work, duration(each.ours), duration(each.peer), times(each.factor)]
+        for each in results
+        if isinstance(each, Comparison) and not each.chart_only
+    ]
+    if rows:
+        sections.append(table("comparisons", ["Work", "Ours", "Peer", "Gain"], rows))
+    return sections
 
 
 def duration(seconds: float) -> str:
@@ -46,7 +68,7 @@ def duration(seconds: float) -> str:
 
 
 def times(factor: float) -> str:
-    return f"{factor:.0f}x" if factor >= 100 else f"{factor:.3g}x"
+    return f"{factor:.0f}x" if factor >= 10 else f"{factor:.2f}x"
 
 
 def megabytes(size: float) -> str:

@@ -1,83 +1,91 @@
-"""A user's own handler: `each_change` beside Powertools' `BatchProcessor`."""
+"""A user's own handler: `each_change` beside Powertools."""
 
 import json
+import multiprocessing
+import os
+import runpy
 import time
+from base64 import b64decode
 from collections.abc import Callable, Iterator
 from functools import partial
+from unittest import mock
 
+from aws_lambda_powertools.utilities.batch import (
+    BatchProcessor,
+    EventType,
+    process_partial_response,
+)
 from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import DynamoDBRecord
 
 from benchmarks.peers import client, each_record, each_record_pooled
-from benchmarks.results import Comparison, Result, duration, megabytes, table, times
-from benchmarks.steady import fastest
-from benchmarks.timing import Handler, invocation, peak_memory, race
-from benchmarks.workloads import Event, order, shapes, tiny, updates
-from stream_constructs.runtime import Change, each_change
+from benchmarks.results import Comparison, Result
+from benchmarks.steady import POOL_SIZES, fastest
+from benchmarks.timing import Context, Handler, race
+from benchmarks.workloads import Event, large, order, tiny, updates
+from stream_constructs.protocol.records import through_relay
+from stream_constructs.runtime import Change, each_change, entry
+from stream_constructs.runtime.invocation import Invocation
+from stream_constructs.runtime.surroundings import CONSUMER_VARIABLE
+from stream_constructs.testing.table_stream import STREAM_ARN
+
+_RELAY_ARN = "arn:aws:kinesis:us-east-1:000000000000:stream/relay"
+_SUCCESS = '{"batchItemFailures": []}'
 
 
 @each_change
-def _ours_in_full(change: Change) -> None:
+def read_images(change: Change) -> None:
     _ = change.old.to_dict(), change.new.to_dict()
 
 
-@each_change
-def _ours_one(change: Change) -> None:
-    _ = change.new["total"]
-
-
-@each_record
-def _peer_in_full(record: DynamoDBRecord) -> None:
+def _peer_reads_images(record: DynamoDBRecord) -> None:
     data = record.dynamodb
     _ = data.old_image, data.new_image
 
 
-@each_record
-def _peer_one(record: DynamoDBRecord) -> None:
-    _ = record.dynamodb.new_image["total"]
+def _peer_behind_relay() -> Handler:
+    def read(record: dict[str, dict[str, str]]) -> None:
+        _peer_reads_images(DynamoDBRecord(json.loads(b64decode(record["kinesis"]["data"]))))
+
+    processor = BatchProcessor(EventType.KinesisDataStreams)
+    return lambda event, context: process_partial_response(event, read, processor, context)
 
 
-_HANDLERS = _ours_in_full, _peer_in_full, _ours_one, _peer_one
+def invocations() -> Iterator[Result]:
+    """A whole invocation, from the event's text to the reply's, on small and large batches."""
+    orders = updates(order, 1_000)
+    cases = {
+        "1 order": updates(order, 1),
+        "1,000 orders": orders,
+        "10,000 tiny items": updates(tiny, 10_000),
+        "7 items of 400 KB": updates(large, 7),
+        "1,000 relayed orders": {
+            "Records": [through_relay(each, _RELAY_ARN) for each in orders["Records"]]
+        },
+    }
+    for name, event in cases.items():
+        # A process of its own, since a function reads its variables only once.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            yield Comparison(f"CPU for an invocation with {name}", *pool.apply(_race, [event]))
 
 
-def records() -> Iterator[Result]:
-    """CPU for each record, on every shape of batch."""
-    event = updates(order, 1000)
+def _race(event: Event) -> list[float]:
+    is_relayed = "kinesis" in event["Records"][0]
+    consumer = {"stream": _RELAY_ARN if is_relayed else STREAM_ARN, "bucket": "b", "allowance": 900}
+    variables = {
+        CONSUMER_VARIABLE: json.dumps(consumer),
+        entry.HANDLER_VARIABLE: f"{__name__}.read_images",
+    }
+    with mock.patch.dict(os.environ, variables):
+        ours = runpy.run_path(entry.__file__)["handler"]
+        assert Invocation(print, event, Context()).parks
+    peer = _peer_behind_relay() if is_relayed else each_record(_peer_reads_images)
     text = json.dumps(event)
-    full, peer_full, one, peer_one = _per_record(event, seconds=2)
-    yield Comparison("CPU per record, both images read", full, peer_full)
-    yield Comparison("CPU per record, one attribute read", one, peer_one)
+    best = race(partial(_as_lambda, ours, text), partial(_as_lambda, peer, text), seconds=1.5)
+    return [each.cpu for each in best]
 
-    whole = race(*(partial(_from_text, handler, text) for handler in _HANDLERS), seconds=2)
-    parsing = race(partial(json.loads, text))[0]
-    full, peer_full, one, peer_one, alone = (t.cpu / 1000 for t in (*whole, parsing))
-    yield table(
-        "invocation",
-        ["CPU per record, with parsing the event", "Ours", "Powertools", "Peer / ours"],
-        [
-            ["Both images read", duration(full), duration(peer_full), times(peer_full / full)],
-            ["One attribute read", duration(one), duration(peer_one), times(peer_one / one)],
-            ["Parsing alone", duration(alone), duration(alone), ""],
-        ],
-    )
 
-    rows = []
-    for name, event in shapes().items():
-        full, peer_full, one, peer_one = _per_record(event, seconds=0.5)
-        rows.append(
-            [name, duration(full), times(peer_full / full), duration(one), times(peer_one / one)]
-        )
-    header = ["Batch", "Both images", "Peer / ours", "One attribute", "Peer / ours"]
-    yield table("record-shapes", header, rows)
-
-    yield table(
-        "record-memory",
-        ["Memory beyond the event", "Ours", "Powertools"],
-        (
-            [f"{count:,} tiny items"]
-            + [megabytes(peak_memory(invocation(h, updates(tiny, count)))) for h in _HANDLERS[:2]]
-            for count in (1_000, 10_000)
-        ),
-    )
+def _as_lambda(handler: Handler, text: str) -> None:
+    assert json.dumps(handler(json.loads(text), Context())) == _SUCCESS
 
 
 def overlap() -> Iterator[Result]:
@@ -95,17 +103,11 @@ def overlap() -> Iterator[Result]:
         dynamodb = client("dynamodb", threads)
         return lambda record: dynamodb.put_item(TableName="seen", Item=record["dynamodb"]["Keys"])
 
-    for name, our_call, their_call in ("wait", wait, wait), ("boto3 `PutItem`", our_put, their_put):
-        ours, _ = fastest(lambda n, call=our_call: each_change(concurrency=n)(call(n)), event)
-        theirs, _ = fastest(lambda n, call=their_call: each_record_pooled(call(n), n), event)
-        mine, peer = race(ours, theirs)
+    for name, our_call, their_call, sizes in (
+        ("wait", wait, wait, (256, 128, 64)),
+        ("boto3 `PutItem`", our_put, their_put, POOL_SIZES),
+    ):
+        ours, _ = fastest(lambda n, c=our_call: each_change(concurrency=n)(c(n)), event, sizes)
+        theirs, _ = fastest(lambda n, c=their_call: each_record_pooled(c(n), n), event, sizes)
+        mine, peer = race(ours, theirs, seconds=2)
         yield Comparison(f"A 10 ms {name} for each of 500 records", mine.wall, peer.wall)
-
-
-def _per_record(event: Event, seconds: float) -> list[float]:
-    best = race(*(invocation(handler, event) for handler in _HANDLERS), seconds=seconds)
-    return [each.cpu / len(event["Records"]) for each in best]
-
-
-def _from_text(handler: Handler, text: str) -> None:
-    invocation(handler, json.loads(text))()

@@ -10,9 +10,11 @@ from benchmarks import network
 from benchmarks.timing import Handler, Time, invocation, race
 from benchmarks.workloads import Event
 
-_POOL_SIZES = 256, 128, 64, 32, 16, 8, 4, 2, 1
+POOL_SIZES = 64, 32, 16, 8, 4, 2, 1
+
 _TIE = 1.02
 _TOO_FEW = 1.3
+_LONG = 0.5
 _sequence_numbers = itertools.count(10**21)
 
 
@@ -22,13 +24,12 @@ class Shard:
     An order is updated again each time. A post is a new one, since a verdict is given only once.
     """
 
-    def __init__(self, handler: Handler, event: Event, *, warm_up: bool = True) -> None:
+    def __init__(self, handler: Handler, event: Event) -> None:
         self.event: Event = json.loads(json.dumps(event))
         self.handler = handler
         self._totals: dict[str, str] = {}
-        if warm_up:
-            self.prepare()
-            self()
+        self.prepare()
+        self()
 
     def prepare(self) -> None:
         renamed: dict[str, str] = {}
@@ -61,7 +62,7 @@ def _rename(data: dict[str, Any], key: str) -> None:
 
 
 def fastest(
-    handler_with: Callable[[int], Handler], event: Event, sizes: Sequence[int] = _POOL_SIZES
+    handler_with: Callable[[int], Handler], event: Event, sizes: Sequence[int] = POOL_SIZES
 ) -> tuple[Shard, int]:
     """Try ever fewer threads, and return the best. Of those that tie, it takes the least CPU."""
     useful = [size for size in sizes if size < 2 * len(event["Records"])]
@@ -71,11 +72,14 @@ def fastest(
         shard.handler = handler_with(size)
         # A second round is spared only when the first dwarfs the opening of connections.
         (time,) = race(shard, seconds=0, rounds=1)
-        if time.wall < 0.5:
+        if time.wall < _LONG:
             (time,) = race(shard, seconds=0.05, rounds=1)
         tried.append((time, size, shard.handler))
         least = min(each[0].wall for each in tried)
-        if time.wall > least * _TOO_FEW:
+        # One slow time may be bad luck, so it takes two, unless they are long.
+        if all(
+            each[0].wall > least * _TOO_FEW for each in tried[-1 if time.wall > _LONG else -2 :]
+        ):
             break
     ties = (each for each in tried if each[0].wall <= least * _TIE)
     _, size, shard.handler = min(ties, key=lambda each: each[0].cpu)

@@ -36,6 +36,7 @@ def race(*rivals: Callable[[], object], seconds: float = 1, rounds: int = 2) -> 
         for rival, own in zip(rivals, samples, strict=True):
             if prepare := getattr(rival, "prepare", None):
                 prepare()
+            gc.collect()  # or one rival's garbage could fall due in another's turn
             wall, cpu = time.perf_counter(), time.process_time()
             rival()
             own.append(Time(time.perf_counter() - wall, time.process_time() - cpu))
