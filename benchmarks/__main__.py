@@ -20,7 +20,7 @@ from benchmarks import (
 )
 from benchmarks.deployed import scratch
 from benchmarks.results import sections_of
-from benchmarks.running import last_results, measure
+from benchmarks.running import cache_bytecode, last_results, measure
 
 PARTS = {
     "invocations": runtime.invocations,
@@ -47,6 +47,7 @@ PARTS = {
 )
 def main(parts: tuple[str, ...], write: bool) -> None:
     """Measure this library beside its peers. With no PART, run them all."""
+    cache_bytecode()
     scratch()
     failed = [name for name in parts or PARTS if not _report(name)]
     if failed:

@@ -1,9 +1,13 @@
 """Running each part in a process of its own, so that none inherits another's heap or threads."""
 
+import compileall
 import multiprocessing
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
 from benchmarks.network import simulated_aws
 from benchmarks.results import Result
@@ -12,6 +16,14 @@ from benchmarks.timing import ROOT
 Part = Callable[[], Iterator[Result]]
 
 _KEPT = ROOT / "build" / "benchmarks"
+_IMPORTED_ON_THE_CLOCK = "stream_constructs", "boto3", "botocore", "dateutil", "jmespath", "urllib3"
+
+
+def cache_bytecode() -> None:
+    """Give the commands and clients the bytecode that an installation has."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for package in _IMPORTED_ON_THE_CLOCK:
+        compileall.compile_dir(Path(find_spec(package).origin).parent, quiet=2)
 
 
 def measure(name: str, part: Part) -> list[Result]:
