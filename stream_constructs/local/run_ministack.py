@@ -23,6 +23,7 @@ def main() -> None:
     _load_library()
     from stream_constructs.local.patches import (
         alarms,
+        bursts,
         expiry,
         kinesis,
         left_out,
@@ -44,6 +45,7 @@ def main() -> None:
     topics.keep_fifo()
     left_out.stand_in_for_the_rest()
     workers.prepare_for_editing(Path.cwd())
+    bursts.share_workers()
     app.main()
 
 
