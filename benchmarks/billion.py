@@ -228,7 +228,7 @@ class _World:
         batches = math.ceil(count / _BATCH_ITEMS)
         waves = math.ceil(batches / send.count_senders(count))
         self.clock.sleep(_CHECKPOINT_SECONDS + waves * _INVOKE_SECONDS)
-        first_look([sightings[0].keys])
+        first_look(sightings)
         self.used["settled"] += count
         self.used["invocations"] += batches
         return {}, []

@@ -12,6 +12,7 @@ from stream_constructs.runtime.relayed import to_data
 from stream_constructs.runtime.values import Item, recode_binary
 
 MAX_EVENT_BYTES = 6_000_000
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def make_record(
@@ -24,8 +25,13 @@ def make_record(
     created_at: float,
     view_type: ViewType,
     stream_arn: str,
+    measured: bool = True,
 ) -> Record:
-    """Return a record as Lambda delivers it, with the images that the view type carries."""
+    """Return a record as Lambda delivers it, with the images that the view type carries.
+
+    Args:
+        measured: Pass false to leave its size to a `FinishedRecord`.
+    """
     data: dict[str, Any] = {"ApproximateCreationDateTime": int(created_at), "Keys": keys}
     if new is not None and view_type.has_new:
         data["NewImage"] = new
@@ -33,7 +39,7 @@ def make_record(
         data["OldImage"] = old
     data |= {
         "SequenceNumber": str(sequence_number).zfill(21),
-        "SizeBytes": len(json.dumps(data)),
+        "SizeBytes": len(json.dumps(data)) if measured else 0,
         "StreamViewType": view_type.value,
     }
     return {
@@ -45,6 +51,23 @@ def make_record(
         "dynamodb": data,
         "eventSourceARN": stream_arn,
     }
+
+
+class FinishedRecord(dict[str, Any]):
+    """A record that is not changed any more, and so is made JSON once, to measure and to send."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, unmeasured: Record) -> None:
+        super().__init__(unmeasured)
+        # No item can hold this text, since its values are objects and its quotes are escaped.
+        before, _, after = _to_json(unmeasured).rpartition('"SizeBytes":0')
+        size = self["dynamodb"]["SizeBytes"] = len(before) - before.index('"dynamodb":')
+        self.text = f'{before}"SizeBytes":{size}{after}'
+
+
+def text_of(record: Record) -> str:
+    return record.text if isinstance(record, FinishedRecord) else _to_json(record)
 
 
 def through_kinesis(record: Record, stream_arn: str, table_name: str) -> Record:

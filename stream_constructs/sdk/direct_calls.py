@@ -5,7 +5,10 @@ from __future__ import annotations
 import random
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 from zlib import crc32
 
@@ -95,6 +98,20 @@ class DirectCall:
                 fields |= {name: details[name] for name in members if name in details}
         error_class = cast("type[ClientError]", self._client.exceptions.from_code(code))
         return error_class(fields, self._name)
+
+
+def remembering(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a client's method, as one that does not parse the same answer twice.
+
+    It keeps every answer for as long as it lives, and equal results share their contents.
+    """
+    if not isinstance(method, DirectCall):
+        return method
+    call, protocol = copy(method), copy(method._operation.protocol)
+    parse = cache(method._operation.protocol.read)
+    protocol.read = lambda body: dict(parse(body))  # type: ignore[method-assign]
+    call._operation = method._operation._replace(protocol=protocol)
+    return call
 
 
 def _backoff(error: Exception, retries: int) -> float:

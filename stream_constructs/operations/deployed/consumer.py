@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from stream_constructs.filters import matcher
@@ -133,6 +133,7 @@ class Consumer:
         return [Consumer(self.aws, m, deployed) for m in deployed if isinstance(m, Manifest)]
 
 
+@cache  # it is asked for each record
 def stream_of(source_arn: str) -> str:
     """Return the ARN of a registration's Kinesis stream, or any other ARN as it is."""
     return re.sub(r"(:stream/[^/]+)/consumer/.*", r"\1", source_arn)

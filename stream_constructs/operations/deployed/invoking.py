@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -16,7 +17,7 @@ from stream_constructs.operations.deployed.replies import (
     Reply,
     read_reply,
 )
-from stream_constructs.protocol.records import MAX_EVENT_BYTES
+from stream_constructs.protocol.records import MAX_EVENT_BYTES, text_of
 from stream_constructs.runtime import read_changes
 from stream_constructs.runtime.bulk import pack
 from stream_constructs.runtime.change import Record
@@ -101,8 +102,8 @@ class Sender:
         When a function stops without naming the record at fault, it gets one record, then two,
         then four. So a record fails only alone, and a run of bad ones costs one invocation each.
         """
-        changes = read_changes({"Records": records})
-        texts = list(map(json.dumps, records))  # once, both to measure and to send
+        item_ids = cache(lambda: [each.item_id for each in read_changes({"Records": records})])
+        texts = list(map(text_of, records))  # once, both to measure and to send
         pending = deque(range(len(records)))
         size = most = self._consumer.mapping["BatchSize"]
         while pending:
@@ -118,8 +119,8 @@ class Sender:
             for _ in batch:
                 pending.popleft()
             pending.extendleft(index for index in reversed(batch) if index not in outcomes)
-            if blocked := {changes[index].item_id for index in batch if outcomes.get(index)}:
-                behind = [index for index in pending if changes[index].item_id in blocked]
+            if blocked := {item_ids()[index] for index in batch if outcomes.get(index)}:
+                behind = [index for index in pending if item_ids()[index] in blocked]
                 outcomes |= {index: Failure(index, EARLIER_FAILED) for index in behind}
                 pending = deque(itertools.filterfalse(outcomes.__contains__, pending))
             yield outcomes

@@ -6,6 +6,7 @@ import random
 import time
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from decimal import Context, Inexact, InvalidOperation, Subnormal
 from functools import cached_property
@@ -15,6 +16,7 @@ from stream_constructs.operations.errors import OperationError
 from stream_constructs.protocol.schema import ViewType
 from stream_constructs.runtime.values import AttributeValue, Item
 from stream_constructs.sdk import MAX_KEYS_IN_A_READ, batch_get, error_code
+from stream_constructs.sdk.direct_calls import remembering
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
@@ -60,6 +62,7 @@ class TableReader:
         self.name = name
         self.on_throttle: Callable[[], None] = lambda: None
         self._dynamodb = dynamodb
+        self._remembered: dict[str, Callable[..., Any]] | None = None
 
     @cached_property
     def description(self) -> TableDescriptionTypeDef:
@@ -77,6 +80,12 @@ class TableReader:
     def view_type(self) -> ViewType:
         stream = self.description.get("StreamSpecification")
         return ViewType((stream and stream.get("StreamViewType")) or ViewType.NEW_AND_OLD_IMAGES)
+
+    def remembering(self) -> TableReader:
+        """Return a reader for reading a few pages twice. It parses an unchanged one only once."""
+        reader = copy(self)
+        reader._remembered = {}
+        return reader
 
     def keys_of(self, item: Item) -> Item:
         return {name: item[name] for name in self.key_types}
@@ -101,7 +110,7 @@ class TableReader:
     ) -> Page:
         """Return up to so many items, or 1 MB."""
         request = {"Segment": segment, "TotalSegments": segments}
-        return self._page(self._dynamodb.scan, request, start_key, limit)
+        return self._page("scan", request, start_key, limit)
 
     def query(
         self, partition: AttributeValue, sort: SortRange | None, start_key: Item | None, limit: int
@@ -119,11 +128,14 @@ class TableReader:
             "ExpressionAttributeNames": names,
             "ExpressionAttributeValues": values,
         }
-        return self._page(self._dynamodb.query, request, start_key, limit)
+        return self._page("query", request, start_key, limit)
 
     def _page(
-        self, read: Callable[..., Any], request: dict[str, Any], start_key: Item | None, limit: int
+        self, method: str, request: dict[str, Any], start_key: Item | None, limit: int
     ) -> Page:
+        read = getattr(self._dynamodb, method)
+        if self._remembered is not None:
+            read = self._remembered.setdefault(method, remembering(read))
         request |= {"TableName": self.name, "Limit": limit, "ConsistentRead": True}
         if start_key:
             request["ExclusiveStartKey"] = start_key

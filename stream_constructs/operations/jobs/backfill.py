@@ -1,5 +1,6 @@
 """Sending a table's existing items through its consumer."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -39,9 +40,8 @@ class Backfill:
 
     def advance(self, worker: Worker, task: str, claim: Claim) -> None:
         place, limit, table = claim.checkpoint, self._plan.limit, self._consumer.table
-        read = partial(
-            self._part.read, int(task), self._plan.segments, place.next_key, worker.round_size
-        )
+        part = self._part.remembering()
+        read = partial(part.read, int(task), self._plan.segments, place.next_key, worker.round_size)
         page = read()
         worker.charge(page.cost)
         seen = [
@@ -60,11 +60,13 @@ class Backfill:
             finished=page.next_key is None or len(sightings) == wanted,
         )
 
-        def look(keys: list[Item]) -> list[Sighting]:
+        def look(sent: Sequence[Sighting]) -> Sequence[Sighting]:
+            keys = [each.keys for each in sent]
             # A read by key costs a whole unit, while a scan packs 4 KB of items into each.
             if len(keys) <= page.units:
                 return sight(self._consumer, keys)
-            return self._find(keys, read())
+            again = read()
+            return sent if again.items == page.items else self._find(keys, again)
 
         # One write clears the last round's keys, records this round's, and moves the position.
         worker.deliver(claim, sightings, look)

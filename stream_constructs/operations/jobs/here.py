@@ -9,6 +9,7 @@ from functools import partial
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.jobs.board import MemoryBoard
+from stream_constructs.operations.jobs.collecting import collecting_seldom
 from stream_constructs.operations.jobs.coordinating import WORKS, begin, check_request, next_shift
 from stream_constructs.operations.jobs.executions import has_ended
 from stream_constructs.operations.jobs.job import RATE_PER_INVOCATION, Crew, Job
@@ -16,7 +17,9 @@ from stream_constructs.operations.jobs.journal import Journal
 from stream_constructs.operations.jobs.plan import Outcome, Request
 from stream_constructs.operations.jobs.step import Cursor, Next, step
 
-CREW = Crew(most_workers=32, rate_per_worker=RATE_PER_INVOCATION, invocations=32)
+CREW = Crew(
+    most_workers=32, rate_per_worker=RATE_PER_INVOCATION, invocations=32, items_in_hand=16_000
+)
 
 
 def run_here(
@@ -55,6 +58,7 @@ def run_here(
         return shift.outcome
 
 
+@collecting_seldom()
 def _work(job: Job, cursors: list[Cursor]) -> None:
     def work(cursor: Cursor) -> None:
         try:

@@ -50,11 +50,13 @@ class Crew:
 
     Attributes:
         invocations: The most invocations of the consumer's function at once, over all workers.
+        items_in_hand: The most items that the rounds of all its workers hold together.
     """
 
     most_workers: int
     rate_per_worker: float
     invocations: int
+    items_in_hand: float = math.inf
 
     def size_for(self, rate: float) -> int:
         return max(1, min(self.most_workers, math.ceil(rate / self.rate_per_worker)))

@@ -1,6 +1,7 @@
 """The part of a table that a job covers, and the cheapest way to read it."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,12 @@ class Part:
             if (values := _pinned(condition, partition_key)) is not None:
                 self.partitions = list({canonical(each): each for each in values}.values())
                 self._sort = _sort_range(condition, sort_key)
+
+    def remembering(self) -> "Part":
+        """Return it for one round, in which a page is read twice."""
+        part = copy(self)
+        part.table = self.table.remembering()
+        return part
 
     def selects(self, item: Item) -> bool:
         return self._condition is None or holds(self._condition, item)

@@ -18,7 +18,7 @@ from stream_constructs.operations.jobs.snapshots import Sighting, fingerprint, s
 from stream_constructs.operations.letters.store import Letters
 from stream_constructs.runtime import Origin
 from stream_constructs.runtime.change import Record
-from stream_constructs.runtime.values import Item, item_id, same_item
+from stream_constructs.runtime.values import item_id, same_item
 
 MAX_ROUNDS = 10
 FILTERED_OUT = "the item's present state does not pass the consumer's filters"
@@ -33,8 +33,8 @@ class Unsettled:
 
 Send = Callable[[list[Record]], tuple[Outcomes, list[int]]]
 """Sends records. It returns what is decided, and the indexes of those to try again later."""
-Look = Callable[[list[Item]], list[Sighting]]
-"""Reads the items with some keys, with strong consistency."""
+Look = Callable[[Sequence[Sighting]], Sequence[Sighting]]
+"""Reads some items again, with strong consistency. It may return an unchanged one as it was."""
 
 
 class Rounds:
@@ -70,7 +70,7 @@ class Rounds:
             first_look, moved = None, []
             for (index, failure), now in zip(outcomes.items(), current, strict=True):
                 sent, record = sendable[index]
-                rests = self._rests(sent, now)
+                rests = now is sent or self._rests(sent, now)
                 if not rests:
                     moved.append(now)
                 if failure and rests:  # otherwise a newer snapshot makes up for it
@@ -81,10 +81,11 @@ class Rounds:
         return unsettled, held
 
     def look_again(self, before: Sequence[Sighting], look: Look | None = None) -> list[Sighting]:
-        keys = [each.keys for each in before]
-        current = look(keys) if look else sight(self._consumer, keys)
+        current = look(before) if look else sight(self._consumer, [each.keys for each in before])
         return [
-            dataclasses.replace(
+            now
+            if now is then
+            else dataclasses.replace(
                 now, earlier=then.earlier if same_item(now.item, then.item) else then.item
             )
             for then, now in zip(before, current, strict=True)

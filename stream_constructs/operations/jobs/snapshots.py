@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.deployed.forms import as_delivered
-from stream_constructs.protocol.records import make_record
+from stream_constructs.protocol.records import FinishedRecord, make_record
 from stream_constructs.protocol.schema import ViewType
 from stream_constructs.runtime import Kind, Origin
 from stream_constructs.runtime.change import EARLIER_FIELD, ORIGIN_FIELD, Record
@@ -19,7 +19,7 @@ _sequence_numbers = itertools.count(1)
 _event_ids = random.Random()  # uuid4 makes a system call, on which every thread yields
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sighting:
     """An item as it was just read.
 
@@ -59,7 +59,8 @@ def snapshot(
 ) -> Record:
     """Return an insert of the item's present state, or its removal, as the stream would give it."""
     kind = Kind.REMOVE if sighting.item is None else Kind.MODIFY if as_update else Kind.INSERT
-    both_images = consumer.is_unordered
+    is_enveloped = consumer.is_relayed or consumer.is_enveloped
+    both_images = is_enveloped and consumer.is_unordered
     record = make_record(
         kind,
         keys=sighting.keys,
@@ -69,12 +70,14 @@ def snapshot(
         created_at=sighting.read_at,
         view_type=ViewType.NEW_AND_OLD_IMAGES if both_images else consumer.table.view_type,
         stream_arn=consumer.table_stream_arn,
+        measured=False,
     )
     # A new ID each time, so that a handler which drops repeats by ID drops none of these.
     record |= {"eventID": f"{_event_ids.getrandbits(128):032x}", ORIGIN_FIELD: origin.value}
     if kind is Kind.INSERT and sighting.earlier and "NewImage" in record["dynamodb"]:
         record[EARLIER_FIELD] = sighting.earlier
-    return as_delivered(consumer, record)
+    finished = FinishedRecord(record)
+    return as_delivered(consumer, finished) if is_enveloped else finished
 
 
 def passes_filters(consumer: Consumer, sighting: Sighting) -> bool:

@@ -123,7 +123,8 @@ class Worker:
     @property
     def round_size(self) -> int:
         """How many items to read in a round."""
-        return round_size_for(self._share)
+        room = self.job.crew.items_in_hand / max(1, len(self.job.board.seats))
+        return int(min(round_size_for(self._share), room))
 
     def work(self) -> None:
         while (task := self.task) is not None and not self._must_end():
