@@ -3,6 +3,7 @@
 import sys
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import click
 
@@ -36,6 +37,8 @@ PARTS = {
     "synth": synth.synth,
     "waits": waits.waits,
 }
+_SIMULATED = "contention", "billion"
+"""These keep their own clocks, so they can share the machine."""
 
 
 @click.command(epilog="\b\n" + "\n".join(f"{n:<13}{part.__doc__}" for n, part in PARTS.items()))
@@ -49,7 +52,11 @@ def main(parts: tuple[str, ...], write: bool) -> None:
     """Measure this library beside its peers. With no PART, run them all."""
     cache_bytecode()
     scratch()
-    failed = [name for name in parts or PARTS if not _report(name)]
+    chosen = parts or tuple(PARTS)
+    failed = [name for name in chosen if name not in _SIMULATED and not _report(name)]
+    with ThreadPoolExecutor() as pool:
+        together = {name: pool.submit(_report, name) for name in chosen if name in _SIMULATED}
+    failed += (name for name, report in together.items() if not report.result())
     if failed:
         raise click.ClickException(f"run these parts again: {' '.join(failed)}")
     if write:
