@@ -14,12 +14,17 @@ _CONFIG = Config(
     connect_timeout=1, read_timeout=3, retries={"mode": "standard", "total_max_attempts": 2}
 )
 _MOST_RACES = 25  # each has a winner, and after ten parks nobody has more to write
+_CONDITIONS = {"IfMatch": "If-Match", "IfNoneMatch": "If-None-Match"}
 
 
 class S3Store:
     def __init__(self, bucket: str) -> None:
         self._bucket = bucket
-        self._s3 = create_client(new_session(), services.S3, _CONFIG)
+        session = new_session()
+        # A handler may bundle a botocore from before S3 had conditional writes.
+        session.register("before-parameter-build.s3.PutObject", _set_conditions_aside)
+        session.register("before-call.s3.PutObject", _send_conditions)
+        self._s3 = create_client(session, services.S3, _CONFIG)
 
     def get(self, key: str) -> Any:
         return self._read(key)[0]
@@ -63,6 +68,15 @@ class S3Store:
     def _write(self, key: str, document: object, condition: dict[str, Any]) -> None:
         body = json.dumps(document).encode()
         self._s3.put_object(Bucket=self._bucket, Key=key, Body=body, **condition)
+
+
+def _set_conditions_aside(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    given = params.keys() & _CONDITIONS.keys()
+    context["conditions"] = {_CONDITIONS[name]: params.pop(name) for name in given}
+
+
+def _send_conditions(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    params["headers"].update(context["conditions"])
 
 
 def lost_race(error: BaseException) -> bool:
