@@ -4,12 +4,15 @@ This file is put in the template, so it can import only what Lambda provides.
 """
 
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import boto3
 
 COUNTS = "ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"
+MOST_LETTERS = 1000  # more than an alarm needs
 
 
 def handler(event: dict[str, Any], context: object) -> None:
@@ -29,11 +32,9 @@ def sweep(s3: Any, sqs: Any, bucket: str, prefix: str, queue: str, due: datetime
     # Counted first: a redrive deletes letters before their messages, so it never looks like a gap.
     counts = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=COUNTS)["Attributes"]
     announced = sum(int(counts[name]) for name in COUNTS)
-    # One page of 1,000 is more than an alarm needs.
-    listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", [])
     letters = sorted(
         (each["LastModified"], each["Key"])
-        for each in listed
+        for each in islice(objects(s3, bucket, prefix), MOST_LETTERS)
         if each["LastModified"] <= due and (each["Size"] or not each["Key"].endswith("/"))
     )
     # Whether S3 had not begun to announce or the messages have expired, the oldest lack theirs.
@@ -41,3 +42,14 @@ def sweep(s3: Any, sqs: Any, bucket: str, prefix: str, queue: str, due: datetime
         detail = {"bucket": {"name": bucket}, "object": {"key": key}}
         message = {"source": "stream-constructs", "detail-type": "Object Created", "detail": detail}
         sqs.send_message(QueueUrl=queue, MessageBody=json.dumps(message))
+
+
+def objects(s3: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+    """A page may be short or empty, as among the delete markers that a large redrive leaves."""
+    request = {"Bucket": bucket, "Prefix": prefix}
+    while True:
+        page = s3.list_objects_v2(**request)
+        yield from page.get("Contents", [])
+        if not page["IsTruncated"]:
+            return
+        request["ContinuationToken"] = page["NextContinuationToken"]

@@ -1,12 +1,15 @@
 """Keeping the `DeadLetters` alarm true when S3's own announcements fall short."""
 
 import json
+from collections.abc import Callable
+from functools import cache
 from itertools import count
 
-from aws_cdk import Duration, RemovalPolicy, Stack
+import jsii
+from aws_cdk import Aspects, Duration, IAspect, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
-from constructs import Construct
+from constructs import Construct, IConstruct
 
 from stream_constructs.cdk.access.compliance import acknowledge
 from stream_constructs.cdk.access.role_policy import attach_policy
@@ -26,7 +29,7 @@ def sweep_for(stack: Stack, dead_letters: DeadLetters) -> None:
     """Have the stack's sweeper watch some dead letters, and create it if need be."""
     for number in count():
         id = f"{SWEEPER_ID}{number or ''}"
-        sweeper = node_of(stack).try_find_child(id) or _Sweeper(stack, id)
+        sweeper = node_of(stack).try_find_child(id) or _Sweeper(stack, id, first=dead_letters)
         assert isinstance(sweeper, _Sweeper)
         if sweeper.has_room:
             sweeper.watch(dead_letters)
@@ -39,7 +42,7 @@ class _Sweeper(Construct):
     S3 announces nothing in a bucket's first five minutes, and a message lasts only 14 days.
     """
 
-    def __init__(self, scope: Construct, id: str) -> None:
+    def __init__(self, scope: Construct, id: str, *, first: DeadLetters) -> None:
         super().__init__(scope, id)
         created = PythonFunction(
             self,
@@ -54,7 +57,7 @@ class _Sweeper(Construct):
         self._announcing = iam.PolicyStatement(
             actions=["sqs:GetQueueAttributes", "sqs:SendMessage"]
         )
-        attach_policy(self, "Policy", created.role).add_statements(self._listing, self._announcing)
+        policy = attach_policy(self, "Policy", created.role)
         # The L1, since its input grows with each consumer.
         self._rule = events.CfnRule(
             self, "Schedule", schedule_expression=f"rate({_MINUTES} minutes)"
@@ -68,6 +71,13 @@ class _Sweeper(Construct):
         reason = "The next sweep makes up for one that failed."
         acknowledge(self, {f"Serverless-{rule}": reason for rule in rules})
 
+        def finish_role() -> None:
+            # Only now, since the report of `Role.customize_roles` copies a statement as it stands.
+            policy.add_statements(self._listing, self._announcing)
+            _treat_as_beside(created.role, first)
+
+        Aspects.of(self._rule).add(_AtSynthesis(finish_role))
+
     @property
     def has_room(self) -> bool:
         return len(self._consumers) < _MOST_CONSUMERS
@@ -80,3 +90,21 @@ class _Sweeper(Construct):
         self._rule.targets = [
             events.CfnRule.TargetProperty(id="Sweep", arn=self._function_arn, input=event)
         ]
+
+
+def _treat_as_beside(role: iam.IRole, construct: Construct) -> None:
+    """Give a role what is applied around a construct of its stack, such as a boundary or a tag."""
+    if resource := node_of(role).default_child:
+        scopes = construct.node.scopes[len(Stack.of(construct).node.scopes) : -1]
+        applied = (each for scope in scopes for each in Aspects.of(scope).applied)
+        for each in sorted(applied, key=lambda each: each.priority):
+            each.aspect.visit(resource)
+
+
+@jsii.implements(IAspect)
+class _AtSynthesis:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._once = cache(action)
+
+    def visit(self, node: IConstruct) -> None:
+        self._once()

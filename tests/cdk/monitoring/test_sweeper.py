@@ -1,11 +1,13 @@
 """The sweeper, as a template, on fakes, and deployed to the local stack."""
 
 import json
+import re
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from aws_cdk import BootstraplessSynthesizer, Stack
+from aws_cdk import BootstraplessSynthesizer, Stack, Tags
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk.assertions import Template
@@ -24,7 +26,7 @@ from tests.support.fake_s3 import FakeS3
 
 
 def add_table(stack, id, handler=None, **options):
-    StreamTable(
+    return StreamTable(
         stack, id, table_props=table_props(), handler=handler or recipes.ChangeLog(), **options
     )
 
@@ -60,6 +62,30 @@ def test_a_full_one_is_joined_by_another(stack, monkeypatch):
     assert list(map(watched, of_sweepers(stack, "AWS::Events::Rule"))) == [["A", "B"], ["C"]]
 
 
+def test_its_role_has_the_boundary_and_tags_that_were_put_on_its_consumer(stack):
+    table = add_table(stack, "A")
+    for scope, name in (stack, "wide"), (table, "narrow"):
+        boundary = iam.ManagedPolicy.from_managed_policy_name(stack, name, name)
+        iam.PermissionsBoundary.of(scope).apply(boundary)
+    Tags.of(table).add("team", "shop")
+
+    (role,) = of_sweepers(stack, "AWS::IAM::Role")
+    assert "narrow" in str(role["PermissionsBoundary"])
+    assert role["Tags"] == [{"Key": "team", "Value": "shop"}]
+
+
+def test_the_report_for_a_precreated_role_names_each_resource(app, stack):
+    roles = {f"Shop/{id}/Function/Role": "ours" for id in ("A/Consumer", "B/Consumer", SWEEPER_ID)}
+    iam.Role.customize_roles(stack, use_precreated_roles=roles)
+    for id in "AB":
+        add_table(stack, id)
+
+    report = json.loads(Path(app.synth().directory, "iam-policy-report.json").read_text())
+    (needs,) = [each for each in report["roles"] if SWEEPER_ID in each["roleConstructPath"]]
+    named = re.findall(r"(\w)/Consumer/DeadLetters/(\w+)", str(needs))
+    assert named == [(id, part) for part in ("Bucket", "Queue") for id in "AB"]
+
+
 def test_it_needs_no_asset(app):
     stack = Stack(app, "Plain", synthesizer=BootstraplessSynthesizer())
     function = lambda_.Function.from_function_attributes(
@@ -88,7 +114,7 @@ class Queue:
 @pytest.fixture
 def sweep(monkeypatch):
     clock = SimulatedClock(time.time() - 3600)
-    s3 = FakeS3(clock)
+    s3 = FakeS3(clock, keys_per_page=2)  # S3 may give fewer than it is asked for
     bucket = s3.add_bucket("b")
     bucket["notes/old"], bucket["letters/folder/"] = b"{}", b""
     for name in "cba":
