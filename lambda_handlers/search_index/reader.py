@@ -1,7 +1,7 @@
 """Reading the index for `verify`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -15,8 +15,10 @@ from stream_constructs.protocol.mirror_reader import (
     MirrorPage,
     MirrorReader,
     MirrorScan,
+    Unreadable,
 )
-from stream_constructs.runtime import Image, TransientError
+from stream_constructs.runtime import Image
+from stream_constructs.runtime.bulk import rejection
 from stream_constructs.runtime.transient import is_transient_status
 from stream_constructs.runtime.values import Item
 
@@ -27,11 +29,12 @@ _MOST_SEGMENTS = 64
 _DOCUMENTS_IN_A_READ = 100  # 40 MB of the largest items
 _MOST_HITS = 10_000  # the default of index.max_result_window
 _NO_INDEX = "index_not_found_exception"
-_PIPELINES = "default_pipeline", "final_pipeline"
-
-
-class Unreadable(Exception):
-    """The index cannot be read until someone changes something."""
+# With a derived source, a document is rebuilt from what was indexed, rounded and reordered.
+_ALTERING_UNLESS = {
+    "index.default_pipeline": "_none",
+    "index.final_pipeline": "_none",
+    "index.derived_source.enabled": "false",
+}
 
 
 class IndexReader(MirrorReader):
@@ -41,29 +44,28 @@ class IndexReader(MirrorReader):
 
     def layout(self) -> MirrorLayout:
         caveat = (
-            "The index alters its documents, through an ingest pipeline or its _source mapping, "
-            "so their content is not compared."
+            "The index alters its documents, through an ingest pipeline, a derived source or its "
+            "_source mapping, so their content is not compared, and an extra one is found only if "
+            "it still holds the table's keys."
         )
         return MirrorLayout(
             segments=min(self._last_sequence_number() // BLOCK + 1, _MOST_SEGMENTS),
             caveat=caveat if self._alters_documents() else None,
         )
 
-    def expected(self, items: Sequence[Image]) -> Sequence[object]:
+    def expected(self, items: Sequence[Image]) -> Iterable[object]:
         if self._alters_documents():
             return [True] * len(items)
-        return [_parse(document(item)) for item in items]
+        return (_parse(document(item)) for item in items)
 
-    def read(self, keys: Sequence[Image]) -> Sequence[object]:
+    def read(self, keys: Sequence[Image]) -> Iterable[object]:
         whole = not self._alters_documents()
         wanted = [{"_id": document_id(each.raw), "_source": whole} for each in keys]
-        entries: list[object] = []
         for start in range(0, len(wanted), _DOCUMENTS_IN_A_READ):
             # Unlike a search, this sees a write at once, whatever the index's refresh interval.
             some = wanted[start : start + _DOCUMENTS_IN_A_READ]
             found = self._get("/_mget", {"docs": some}).get("docs") or [{}] * len(some)
-            entries += (_entry(each, whole=whole) for each in found)
-        return entries
+            yield from (_entry(each, whole=whole) for each in found)
 
     def scan(self, scan: MirrorScan) -> MirrorPage:
         # The end is fixed, or a scan would chase the live writes.
@@ -113,7 +115,7 @@ class IndexReader(MirrorReader):
         }
         reply = self._get("/_search", query)
         if reply.get("timed_out") or reply.get("_shards", {}).get("failed"):
-            raise TransientError("some of the index's shards did not answer")
+            raise rejection("some of the index's shards did not answer", transient=True)
         return list(reply.get("hits", {}).get("hits", []))
 
     def _alters_documents(self) -> bool:
@@ -124,9 +126,7 @@ class IndexReader(MirrorReader):
                 "verify when it has just that one"
             )
         return any(
-            index["mappings"].get("_source")
-            or any(index["settings"]["index"].get(name, "_none") != "_none" for name in _PIPELINES)
-            for index in indexes
+            _alters(each["mappings"], dict(_flattened(each["settings"]))) for each in indexes
         )
 
     def _get(self, path: str, query: object = None) -> dict[str, Any]:
@@ -142,9 +142,30 @@ class IndexReader(MirrorReader):
         raise problem if is_transient_status(status) else Unreadable(str(problem))
 
 
+def _alters(mappings: Mapping[str, Any], settings: Mapping[str, object]) -> bool:
+    # An index with no vectors may have this setting too, and keeps its documents whole.
+    rounds_vectors = settings.get("index.knn.derived_source.enabled") == "true" and any(
+        value == "knn_vector" for _, value in _flattened(mappings)
+    )
+    return (
+        rounds_vectors
+        or bool(mappings.get("_source"))
+        or any(settings.get(name, plain) != plain for name, plain in _ALTERING_UNLESS.items())
+    )
+
+
+def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, object]]:
+    """Yield whole names, which the server cuts at some dots and not at others."""
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
 def _entry(found: dict[str, Any], *, whole: bool) -> object:
     if (error := found.get("error")) and error.get("type") != _NO_INDEX:
-        raise TransientError(f"a document could not be read: {error.get('type')}")
+        raise rejection(str(error.get("type")), transient=True)
     if not found.get("found"):
         return None
     return found["_source"] if whole else True

@@ -7,9 +7,10 @@ Data API could not return a row of over 64 KB anyway.
 import json
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 from lambda_handlers.warehouse.conversion import from_stored, to_line
-from lambda_handlers.warehouse.database import Database, pack_rows
+from lambda_handlers.warehouse.database import Database, StatementFailed, pack_rows
 from lambda_handlers.warehouse.records import row_id
 from lambda_handlers.warehouse.sql import LIST_COLUMNS, Statements
 from lambda_handlers.warehouse.transform import column_values
@@ -18,6 +19,7 @@ from stream_constructs.protocol.mirror_reader import (
     MirrorPage,
     MirrorReader,
     MirrorScan,
+    Unreadable,
 )
 from stream_constructs.recipes.warehouse.settings import STORAGE_SUFFIX, LoadSettings
 from stream_constructs.runtime import Image
@@ -48,14 +50,14 @@ class RowReader(MirrorReader):
     def read(self, keys: Sequence[Image]) -> Sequence[object]:
         ids, found = [row_id(each.raw) for each in keys], []
         if present := self._present_columns():
-            found = self._database.execute(self._sql.digest_stored(present), ids=json.dumps(ids))
+            found = self._query(self._sql.digest_stored(present), ids=json.dumps(ids))
         digests = {row[0]: row[1] for row in found}
         return list(map(digests.get, ids))
 
     def scan(self, scan: MirrorScan) -> MirrorPage:
         if not self._present_columns():
             return MirrorPage([])
-        rows = self._database.execute(
+        rows = self._query(
             self._sql.list_keys(),
             after=scan.start or _first_id(scan.segment, scan.segments),
             before=_first_id(scan.segment + 1, scan.segments),
@@ -67,10 +69,16 @@ class RowReader(MirrorReader):
     def _present_columns(self) -> set[str]:
         """The loader makes the table, and adds a column, only when it next has a file."""
         settings = self._settings
-        found = self._database.execute(
+        found = self._query(
             LIST_COLUMNS, schema=settings.schema, relation=settings.table + STORAGE_SUFFIX
         )
         return {name for name, *_ in found}
+
+    def _query(self, sql: str, **parameters: str) -> list[list[Any]]:
+        try:
+            return self._database.execute(sql, **parameters)
+        except StatementFailed as error:  # no item was in it for PostgreSQL to quote
+            raise Unreadable(str(error)) from None
 
 
 def _first_id(segment: int, segments: int) -> str:

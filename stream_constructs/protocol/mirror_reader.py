@@ -1,23 +1,32 @@
 """How a recipe's function answers `verify` about a store that only it can reach."""
 
 import json
+import traceback
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
+from pathlib import PurePath
 from typing import Any
 
 from stream_constructs.protocol.records import MAX_EVENT_BYTES
 from stream_constructs.runtime import Image, failures
+from stream_constructs.runtime.deadline import Deadline
+from stream_constructs.runtime.errors import TimedOut
 from stream_constructs.runtime.invocation import OUR_FIELD
+from stream_constructs.runtime.surroundings import Surroundings
 from stream_constructs.runtime.transient import is_transient
 from stream_constructs.runtime.values import AttributeValue, Item, canonical, encode
 
 MIRROR_FIELD = "mirror"
 """In an event's `OUR_FIELD` it holds a question, and in the reply the answer."""
 MOST_IN_A_QUESTION = 1000
+
+
+class Unreadable(Exception):
+    """The store cannot be read until someone changes something. The message quotes no entry."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +61,7 @@ class MirrorScan:
     def keys_from(self, values: Mapping[str, object]) -> Item | None:
         """Return the table's keys among some plain values, or `None` if they are not all there.
 
-        A binary key may be given as bytes or as base64.
+        A number is an `int` or a `Decimal`, never text. A binary key is bytes or base64.
         """
         keys = {name: _typed(kind, values.get(name)) for name, kind in self.key_types.items()}
         return keys if all(keys.values()) else None
@@ -76,14 +85,15 @@ class MirrorReader(ABC):
     """Subclass it to let `verify` check a store, and wrap the function's handler in `serving`.
 
     An entry is any value that DynamoDB could hold. Only its digest leaves the function.
+    Yield large entries, so that they are not all in memory at once.
     """
 
     @abstractmethod
-    def expected(self, items: Sequence[Image]) -> Sequence[object]:
+    def expected(self, items: Sequence[Image]) -> Iterable[object]:
         """Return the entry that each of up to 1,000 items should have, or `None` for none."""
 
     @abstractmethod
-    def read(self, keys: Sequence[Image]) -> Sequence[object]:
+    def read(self, keys: Sequence[Image]) -> Iterable[object]:
         """Return the entry that the store has for each of up to 1,000 keys, or `None` for none."""
 
     @abstractmethod
@@ -102,13 +112,29 @@ class MirrorReader(ABC):
             if not (ours and MIRROR_FIELD in ours):
                 return handler(event, context)
             try:
-                return {MIRROR_FIELD: {"answer": self._answer(ours[MIRROR_FIELD])}}
+                with Deadline(context):
+                    reply = {"answer": self._answer(ours[MIRROR_FIELD])}
+            # Raised, these would be logged whole, and count towards the stream's alarms.
+            except TimedOut:
+                reply = {"cause": "its function ran out of time", "too_much": True}
             except Exception as error:
-                # Raised, it would be logged whole, and count towards the stream's alarms.
-                problem = {"cause": failures.cause_of(error), "transient": is_transient(error)}
-                return {MIRROR_FIELD: problem}
+                reply = {"cause": self._cause(error, context), "transient": is_transient(error)}
+            return {MIRROR_FIELD: reply}
 
         return serve
+
+    def _cause(self, error: Exception, context: Any) -> str:
+        """A job logs this, and keeps it in its history. A message may quote an entry."""
+        if isinstance(error, Unreadable):
+            return str(error)
+        if Surroundings.of(context).log_messages:
+            return failures.cause_of(error)
+        places = [
+            f" at {PurePath(frame.f_code.co_filename).name}:{line} in {frame.f_code.co_name}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals["__name__"] == type(self).__module__
+        ]
+        return failures.name_of(error) + "".join(places[-1:])
 
     def _answer(self, question: object) -> object:
         match question:
@@ -120,7 +146,7 @@ class MirrorReader(ABC):
                 return self._page(fields)
             case {"layout": _}:
                 return vars(self.layout())
-        raise ValueError("the function does not know this question; deploy its stack again")
+        raise Unreadable("the function does not know this question; deploy its stack again")
 
     def _page(self, fields: dict[str, Any]) -> dict[str, object]:
         page = self.scan(MirrorScan(**fields))
@@ -131,15 +157,22 @@ class MirrorReader(ABC):
 
 
 def _digests(
-    entries_of: Callable[[list[Image]], Sequence[object]], items: list[Item]
+    entries_of: Callable[[list[Image]], Iterable[object]], items: list[Item]
 ) -> list[str | None]:
-    entries = list(entries_of(list(map(Image, items))))
-    if len(entries) != len(items):
-        raise ValueError(f"{entries_of.__name__} gave {len(entries)} entries for {len(items)}")
-    return [
-        None if entry is None else sha256(ascii(canonical(encode(entry))).encode()).hexdigest()
-        for entry in entries
-    ]
+    digests = list(map(_digest, entries_of(list(map(Image, items)))))
+    if len(digests) != len(items):
+        raise Unreadable(f"{entries_of.__name__} gave {len(digests)} entries for {len(items)}")
+    return digests
+
+
+def _digest(entry: object) -> str | None:
+    if entry is None:
+        return None
+    try:
+        value = encode(entry)
+    except TypeError as error:  # it names only a type
+        raise Unreadable(f"an entry must be a value that DynamoDB could hold: {error}") from None
+    return sha256(ascii(canonical(value)).encode()).hexdigest()
 
 
 def _typed(kind: str, value: object) -> AttributeValue:

@@ -7,11 +7,13 @@ from contextlib import redirect_stdout
 import pytest
 from click.testing import CliRunner
 
-from stream_constructs import Replay
+from stream_constructs import MirrorLayout, Replay
 from stream_constructs.cli import main
 from stream_constructs.operations.deployed import consumer as consumers
+from stream_constructs.operations.jobs import verify as verifying
 from stream_constructs.runtime import each_change
 from tests.operations.conftest import new_world, world  # noqa: F401
+from tests.operations.jobs.test_function_mirror import Store
 
 
 @pytest.fixture
@@ -52,6 +54,30 @@ def test_verify_says_what_it_could_not_judge(run):
     world.meanwhile = lambda: world.source.put({"pk": "busy", "v": len(world.source.changes)})
     assert "1 not judged" in run("verify Shop --wait 0 --rate 1000000")
     assert run("verify Shop --wait 0 --rate 1000000 --json")["unjudged"] == 1
+
+
+def test_verify_tells_of_its_wait_and_of_what_it_cannot_compare(run, monkeypatch):
+    store = Store()
+    store.layout = lambda: MirrorLayout(caveat="Only presence is compared.")
+    run.world.mirror_through(store.handler, lag_seconds=175)
+    monkeypatch.setattr(verifying, "recent_lag_seconds", lambda consumer: None)
+
+    plan = run("verify Shop --dry-run")
+    assert "Only presence" in plan
+    assert "it waits 3 minutes more" in plan
+    assert "Only presence" in run("verify Shop --wait 0 --json")["caveat"]
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [("\"pk = 'a'\"", True), ("\"pk = 'a'\" --limit 5", False), ('"v = 1"', False)],
+)
+def test_a_verify_by_key_tells_that_it_scans_the_whole_copy(run, options, told):
+    run.world.mirror_through(Store().handler)
+    run.world.fill(50)
+    run.world.near.query = lambda **_: {"Items": []}
+    plan = run(f"verify Shop --dry-run --wait 0 --rate 2 --where {options}")
+    assert ("50 items that takes about 25 s more" in plan) is told
 
 
 def redirect_stdout_of(handler):

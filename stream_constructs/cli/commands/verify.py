@@ -12,7 +12,7 @@ from stream_constructs.cli.options import change_options, consumer_argument
 if TYPE_CHECKING:
     from stream_constructs.cli.output import Dialogue
     from stream_constructs.operations.deployed.consumer import Consumer
-    from stream_constructs.operations.jobs.plan import Outcome
+    from stream_constructs.operations.jobs.plan import Outcome, Request
 
 _MAX_SHOWN = 20
 _MAX_IN_JSON = 1_000
@@ -36,7 +36,8 @@ def verify(
     from stream_constructs.cli.running_jobs import Runner
     from stream_constructs.operations.jobs.coordinating import count_to_scan, unfinished_plan
     from stream_constructs.operations.jobs.plan import Operation, Request
-    from stream_constructs.operations.jobs.verify import open_sink
+    from stream_constructs.operations.jobs.reports import describe_duration
+    from stream_constructs.operations.jobs.verify import open_sink, time_to_catch_up
 
     if repair and detach and not (dialogue.yes or dialogue.dry_run):
         raise click.UsageError("--repair --detach needs --yes, since nobody could be asked later")
@@ -54,12 +55,20 @@ def verify(
         if dialogue.dry_run or not runner.is_running(repairing):
             dialogue.confirm(f"Go on repairing the {wrong:,} items that an earlier verify found?")
     else:
-        if dialogue.dry_run:
-            runner.confirm(request, "Compare {items} with the copy?")
-        elif caveat := open_sink(consumer).layout().caveat:
+        sink = open_sink(consumer)
+        if caveat := sink.layout().caveat:
             dialogue.tell(caveat, "yellow")
+        _tell_of_a_whole_scan(consumer, dialogue, request)
+        if dialogue.dry_run:
+            wait = time_to_catch_up(consumer, sink) if request.wait is None else request.wait
+            if wait:
+                more = describe_duration(wait)
+                dialogue.tell(f"If anything differs, it waits {more} more, and looks again.")
+            runner.confirm(request, "Compare {items} with the copy?")
         outcomes = runner.run(request, count_to_scan(consumer, request))
         result, summary = _report(consumer, dialogue, found := outcomes[Operation.VERIFY])
+        if caveat:
+            result["caveat"] = caveat
         wrong, checked = found.tally.drift, found.tally.checked
         if not repair:
             dialogue.finish(result, f"{summary}.", trouble=bool(wrong))
@@ -74,6 +83,23 @@ def verify(
         f"{summary}; {tally.sent:,} repaired, {tally.parked:,} parked.".removeprefix("; "),
         trouble=bool(tally.parked),
     )
+
+
+def _tell_of_a_whole_scan(consumer: Consumer, dialogue: Dialogue, request: Request) -> None:
+    """Reading the table by key is quick, but a function's copy can only be scanned whole."""
+    from stream_constructs.operations import DEFAULT_RATE
+    from stream_constructs.operations.jobs.part import Part
+    from stream_constructs.operations.jobs.reports import describe_duration
+
+    by_key = Part(consumer.table, request.where).partitions is not None
+    if by_key and consumer.manifest.function_mirror and not request.limit:
+        count = consumer.table.description.get("ItemCount", 0)
+        more = describe_duration(count / (request.rate or DEFAULT_RATE))
+        dialogue.tell(
+            f"To find extra entries, it also scans the whole copy. For the table's {count:,} items "
+            f"that takes about {more} more. With --limit, it does not look for them.",
+            "yellow",
+        )
 
 
 def _report(

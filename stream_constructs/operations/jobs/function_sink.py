@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -23,6 +24,11 @@ from stream_constructs.runtime.values import Item, item_id
 _RETRIES = 20  # about 100 seconds, in which a paused database wakes
 _ENVELOPE_BYTES = 100
 _LAG_LOOKBACK = timedelta(minutes=15)
+_OVERWHELMED = "Runtime.OutOfMemory", "Sandbox.Timedout"
+
+
+class _TooMuch(Exception):
+    """The function lacked the time or the memory for a question, and may manage a smaller one."""
 
 
 class FunctionSink:
@@ -34,6 +40,7 @@ class FunctionSink:
         self._consumer = consumer
         self._mirror = mirror
         self._on_throttle = on_throttle
+        self._most = MOST_IN_A_QUESTION
 
     def lag_seconds(self) -> float:
         aws, mirror = self._consumer.aws, self._mirror
@@ -59,26 +66,36 @@ class FunctionSink:
             "segment": segment,
             "segments": segments,
             "start": start and start["at"],
-            "limit": min(limit, MOST_IN_A_QUESTION),
+            "limit": (size := min(limit, self._most)),
             "key_types": table.key_types,
         }
-        page = self._ask("scan", json.dumps(scan))
+        try:
+            page = self._ask("scan", json.dumps(scan), size)
+        except _TooMuch:
+            return self.scan(segment, segments, start, limit)
         ours = {item_id(keys): Held(keys) for keys in page["keys"] if keys and table.is_key(keys)}
         following = None if page["next"] is None else {"at": page["next"]}
         return SinkPage(list(ours.values()), following, max(1, len(page["keys"])))
 
     def _digests(self, question: str, items: Sequence[Item]) -> list[str | None]:
         room = MAX_EVENT_BYTES - _ENVELOPE_BYTES
-        parts = pack(map(json.dumps, items), MOST_IN_A_QUESTION, room, lambda text: len(text) + 1)
-        return [digest for part in parts for digest in self._ask(question, f"[{','.join(part)}]")]
+        digests: list[str | None] = []
+        while left := items[len(digests) :]:
+            with suppress(_TooMuch):
+                for part in pack(map(json.dumps, left), self._most, room, lambda t: len(t) + 1):
+                    digests += self._ask(question, f"[{','.join(part)}]", len(part))
+        return digests
 
-    def _ask(self, question: str, argument_json: str) -> Any:
+    def _ask(self, question: str, argument_json: str, size: int = 1) -> Any:
         # With no records, it is harmless to a handler that knows nothing of mirrors.
         ours = f'{{"{MIRROR_FIELD}":{{"{question}":{argument_json}}}}}'
         payload = f'{{"Records":[],"{OUR_FIELD}":{ours}}}'
         retries = 0
         while "answer" not in (reply := self._invoke(payload)):
-            if not reply["transient"] or retries == _RETRIES:
+            if reply.get("too_much") and size > 1:
+                self._most = min(self._most, size // 2)
+                raise _TooMuch
+            if not reply.get("transient") or retries == _RETRIES:
                 raise OperationError(
                     f"the copy that {self._consumer.name} keeps cannot be read: {reply['cause']}"
                 )
@@ -98,8 +115,8 @@ class FunctionSink:
             return {"cause": str(error), "transient": True}  # a read is safe to repeat
         match reply:
             case {"errorMessage": cause} if "FunctionError" in raw:
-                return {"cause": f"its function failed: {cause}", "transient": False}
+                too_much = reply.get("errorType") in _OVERWHELMED
+                return {"cause": f"its function failed: {cause}", "too_much": too_much}
             case dict() if MIRROR_FIELD in reply:
                 return dict(reply[MIRROR_FIELD])
-        cause = "its function gave no answer; wrap the handler in MirrorReader.serving"
-        return {"cause": cause, "transient": False}
+        return {"cause": "its function gave no answer; wrap the handler in MirrorReader.serving"}

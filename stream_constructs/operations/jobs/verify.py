@@ -3,9 +3,12 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+
+from botocore.exceptions import ClientError
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -61,11 +64,28 @@ def open_sink(
 def check_verify(consumer: Consumer, wait: float | None) -> None:
     consumer.refuse_if_relay("verify")
     open_sink(consumer)
-    if wait is None and consumer.mapping["State"] != "Enabled":
+    if wait is None and (reader := _stopped_reader(consumer)):
         raise OperationError(
-            f"{consumer.name} is {consumer.mapping['State'].lower()}, so unread "
+            f"{reader.name} is {reader.mapping['State'].lower()}, so unread "
             "changes would look like drift; resume it, or pass --wait 0"
         )
+
+
+def _stopped_reader(consumer: Consumer) -> Consumer | None:
+    """Return the consumer or its relay, if that is not reading."""
+    if consumer.mapping["State"] != "Enabled":
+        return consumer
+    with suppress(ClientError):  # the caller may not be allowed to see the relay
+        if consumer.relay and consumer.relay.mapping["State"] != "Enabled":
+            return consumer.relay
+    return None
+
+
+def time_to_catch_up(consumer: Consumer, sink: Sink) -> float:
+    """Return for how many seconds a change may now be on its way to the sink."""
+    window: int = consumer.mapping.get("MaximumBatchingWindowInSeconds", 0)
+    lag = recent_lag_seconds(consumer) or 0
+    return _LEAST_WAIT_SECONDS + window + 2 * lag + sink.lag_seconds()
 
 
 def drift_of(consumer: Consumer, outcome: Outcome) -> Iterator[Drift]:
@@ -160,8 +180,9 @@ class Verify:
         first = self._lists.prepend(self._plan.id, suspects, claim.checkpoint.suspects)
         due_at = 0.0
         if finished and first:
-            wait = worker.job.board.wait
-            due_at = time.time() + (self._time_to_catch_up() if wait is None else wait)
+            if (wait := worker.job.board.wait) is None:
+                wait = time_to_catch_up(self._consumer, self._sink)
+            due_at = time.time() + wait
         claim.change(tally, suspects=first, finished=finished, due_at=due_at, **place)
 
     def _look_again(self, worker: Worker, claim: Claim) -> None:
@@ -198,8 +219,3 @@ class Verify:
         if expected is None:
             return Problem.EXTRA
         return Problem.MISSING if held is None else Problem.DIFFERENT
-
-    def _time_to_catch_up(self) -> float:
-        window = self._consumer.mapping.get("MaximumBatchingWindowInSeconds", 0)
-        lag = recent_lag_seconds(self._consumer) or 0
-        return _LEAST_WAIT_SECONDS + window + 2 * lag + self._sink.lag_seconds()

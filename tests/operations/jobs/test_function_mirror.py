@@ -1,6 +1,9 @@
 """`verify` on a store that only the recipe's function can read."""
 
+import io
 import json
+import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -9,9 +12,11 @@ from boto3.dynamodb.conditions import Attr
 from stream_constructs import LagMetric, MirrorLayout, MirrorPage, MirrorReader, Selection
 from stream_constructs.cdk.where import to_condition
 from stream_constructs.operations.errors import OperationError
-from stream_constructs.operations.jobs.verify import open_sink
+from stream_constructs.operations.jobs.verify import check_verify, open_sink
 from stream_constructs.protocol.records import MAX_EVENT_BYTES
 from stream_constructs.runtime import TransientError, each_batch
+from stream_constructs.runtime.errors import TimedOut
+from stream_constructs.runtime.surroundings import Surroundings
 from tests.operations.running import backfill, drift, repair, verify
 
 
@@ -132,8 +137,91 @@ def test_an_outage_of_the_store_is_waited_out_and_slows_the_job(world, store):
 @pytest.mark.parametrize("error", [TransientError("down"), PermissionError("down")])
 def test_a_store_that_cannot_be_read_is_an_error_and_not_drift(world, store, error):
     store.failures = [error] * 100
-    with pytest.raises(OperationError, match=f"cannot be read: {type(error).__name__}: down"):
+    told = rf"cannot be read: {type(error).__name__} at test_function_mirror.py:\d+ in read$"
+    with pytest.raises(OperationError, match=told):
         verify(world.operator())
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_message_leaves_the_function_only_if_messages_may_be_logged(store, allowed):
+    store.read = lambda keys: [int("hunter2")]
+    context = SimpleNamespace(
+        surroundings=Surroundings(log_messages=allowed), get_remaining_time_in_millis=lambda: 60_000
+    )
+    reply = store.handler({"streamConstructs": {"mirror": {"read": [{}]}}}, context)
+    assert ("hunter2" in reply["mirror"]["cause"]) is allowed
+
+
+def test_a_slow_reader_answers_before_lambda_ends_it(store):
+    store.read = lambda keys: time.sleep(30)
+    context = SimpleNamespace(get_remaining_time_in_millis=lambda: 50)
+    reply = store.handler({"streamConstructs": {"mirror": {"read": [{}]}}}, context)
+    assert reply["mirror"]["too_much"]
+
+
+@pytest.mark.parametrize("method", ["read", "scan"])
+@pytest.mark.parametrize("most", [20, 0])
+def test_questions_shrink_until_the_function_has_time_for_them(world, store, method, most):
+    real = getattr(store, method)
+
+    def slow(question):
+        if (question.limit if method == "scan" else len(question)) > most:
+            raise TimedOut
+        return real(question)
+
+    setattr(store, method, slow)
+    del store.entries["item-150"]
+    sink, keys = open_sink(world.operator()), [{"pk": {"S": f"item-{n}"}} for n in range(200)]
+
+    def ask():
+        return sink.scan(2, 3, None, 1000), sink.read(keys)
+
+    if most:
+        page, entries = ask()
+        assert page.entries
+        assert [n for n, held in enumerate(entries) if not held] == [150]
+    else:
+        with pytest.raises(OperationError, match="ran out of time"):
+            ask()
+
+
+def test_questions_shrink_until_the_function_has_memory_for_them(world, store):
+    consumer = world.operator()
+    real = consumer.aws.invoker()
+
+    def invoke(**request):
+        if request["Payload"].count("item-") < 3:
+            return real.invoke(**request)
+        died = {"errorType": "Runtime.OutOfMemory", "errorMessage": "signal: killed"}
+        return {"FunctionError": "Unhandled", "Payload": io.StringIO(json.dumps(died))}
+
+    consumer.aws.invoker = lambda: SimpleNamespace(invoke=invoke)
+    entries = open_sink(consumer).read([{"pk": {"S": f"item-{n}"}} for n in range(9)])
+    assert [bool(each) for each in entries] == [True] * 9
+
+
+def test_entries_that_are_yielded_are_not_kept(world, store):
+    class Entry(dict):
+        pass
+
+    alive, counts = weakref.WeakValueDictionary(), []
+
+    def read(keys):
+        for n, _ in enumerate(keys):
+            yield alive.setdefault(n, Entry())
+            counts.append(len(alive))
+
+    store.read = read
+    open_sink(world.operator()).read([{"pk": {"S": "a"}}] * 10)
+    assert max(counts) <= 1
+
+
+def test_a_paused_relay_is_not_taken_for_drift(world, store):
+    consumer = world.operator()
+    consumer.relay = SimpleNamespace(name="Shop/Relay", mapping={"State": "Disabled"})
+    with pytest.raises(OperationError, match="Shop/Relay is disabled"):
+        check_verify(consumer, None)
+    check_verify(consumer, 0)
 
 
 def test_a_reader_that_loses_count_is_an_error(world, store):

@@ -150,6 +150,28 @@ def test_an_index_that_trims_documents_is_checked_for_presence(indexed, edit):
     assert "content is not compared" in open_sink(world.operator()).layout().caveat
 
 
+def test_an_index_that_rebuilds_documents_shows_no_false_drift(indexed, edit):
+    fields = {name: {"type": "keyword"} for name in ("pk", "tags")}
+    world = indexed(settings={"derived_source.enabled": True}, mappings={"properties": fields})
+    world.source.put({"pk": "a", "tags": ["z", "b", "z"]})
+    world.catch_up()
+    edit('["gone"]', {"pk": "gone"})
+    assert drift(world.operator()) == [("extra", "gone")]
+
+
+@pytest.mark.parametrize(("kind", "is_rounded"), [("knn_vector", True), ("float", False)])
+def test_the_setting_that_derives_vectors_counts_only_if_there_are_some(kind, is_rounded):
+    index = {
+        "mappings": {"properties": {"v": {"type": kind}}},
+        "settings": {"index": {"knn.derived_source": {"enabled": "true"}}},
+    }
+
+    def request(method, path, body):
+        return 200, json.dumps({} if body else {"items": index}).encode()
+
+    assert bool(IndexReader(request, "items").layout().caveat) is is_rounded
+
+
 def test_an_alias_is_followed_unless_it_leads_to_several_indexes(indexed, opensearch, name):
     opensearch.call("PUT", f"/{name}-1", {"aliases": {name: {"is_write_index": True}}})
     world = indexed()

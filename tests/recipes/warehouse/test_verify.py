@@ -9,6 +9,7 @@ from boto3.dynamodb.conditions import Attr
 from lambda_handlers.warehouse.database import Database
 from lambda_handlers.warehouse.reader import RowReader
 from stream_constructs.cdk.where import to_condition
+from stream_constructs.operations.errors import OperationError
 from stream_constructs.protocol.selection import Selection
 from tests.operations.running import backfill, drift, repair
 from tests.recipes.warehouse.pipeline import SWOLLEN_VALUES
@@ -151,6 +152,13 @@ def test_the_largest_items_and_keys_stay_within_the_data_apis_limits(new_world, 
         world.source.delete(keys)
 
     assert drift(world.operator()) == [("extra", keys["pk"]) for keys in long_keys]
+
+
+def test_a_table_that_cannot_be_read_is_explained(world, database):
+    database.execute("CREATE TABLE items_rows (mine text)")
+    world.fill(1)
+    with pytest.raises(OperationError, match='column "_id" does not exist'):
+        drift(world.operator())
 
 
 def test_a_paused_cluster_is_waited_for(world, data_api):
