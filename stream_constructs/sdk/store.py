@@ -70,13 +70,14 @@ class S3Store:
         self._s3.put_object(Bucket=self._bucket, Key=key, Body=body, **condition)
 
 
-def _set_conditions_aside(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+def _set_conditions_aside(**event: Any) -> None:
+    params = event["params"]
     given = params.keys() & _CONDITIONS.keys()
-    context["conditions"] = {_CONDITIONS[name]: params.pop(name) for name in given}
+    event["context"]["conditions"] = {_CONDITIONS[name]: params.pop(name) for name in given}
 
 
-def _send_conditions(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
-    params["headers"].update(context["conditions"])
+def _send_conditions(**event: Any) -> None:
+    event["params"]["headers"].update(event["context"]["conditions"])
 
 
 def lost_race(error: BaseException) -> bool:
