@@ -124,15 +124,17 @@ class Target:
 
     def _check_no_cycle(self) -> None:
         source = self._binding.source.table
-        self._binding.claim_sink(_SINK, *_table_key(self.table), details=self.table)
+        start, end = _table_key(source), _table_key(self.table)
+        # The claim keeps its source's key, which every later replication would ask Node for.
+        self._binding.claim_sink(_SINK, *end, details=(start, self.table))
         targets = defaultdict(list)
         for claim in self._binding.claims(_SINK):
-            targets[_table_key(claim.table)].append(cast(dynamodb.ITable, claim.details))
-        start = _table_key(source)
-        routes, seen = [[source, self.table]], set()
+            origin, target = cast(tuple[tuple[str, ...], dynamodb.ITable], claim.details)
+            targets[origin].append((claim.names, target))
+        routes: list[tuple[tuple[str, ...], list[dynamodb.ITable]]] = [(end, [source, self.table])]
+        seen = set()
         while routes:
-            route = routes.pop()
-            reached = _table_key(route[-1])
+            reached, route = routes.pop()
             if reached == start:
                 circle = " -> ".join(table.node.path for table in route)
                 raise self._binding.error(
@@ -141,7 +143,7 @@ class Target:
                 )
             if reached not in seen:
                 seen.add(reached)
-                routes += [[*route, following] for following in targets[reached]]
+                routes += [(key, [*route, table]) for key, table in targets[reached]]
 
 
 def _table_key(table: dynamodb.ITable) -> tuple[str, ...]:
