@@ -23,6 +23,11 @@ class Selection:
     omit: list[str] | None = None
     where: Condition | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the view is the table itself."""
+        return self.where is None and self.keep is None and not self.omit
+
     def selects(self, item: Item) -> bool:
         return self.where is None or holds(self.where, item)
 
@@ -40,6 +45,9 @@ class Selection:
         The state of an item that is not selected is `None`, as if it were deleted. An item that is
         known to have been outside the view throughout is left out.
         """
+        return batch.last_states() if self.is_whole else self._last_states_in_view(batch)
+
+    def _last_states_in_view(self, batch: Batch) -> Iterator[tuple[Change, Change, Image | None]]:
         for changes in batch.by_item():
             first, last = changes[0], changes[-1]
             state = last.after()
@@ -68,7 +76,7 @@ class Selection:
         Raises:
             MissingImage: The stream's view type leaves out an image that `where` depends on.
         """
-        if self.where is None and self.keep is None and not self.omit:
+        if self.is_whole:
             return change
         before, after = self._sides_in_view(change)
         if not (before or after):

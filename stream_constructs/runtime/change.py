@@ -47,10 +47,14 @@ class Origin(StrEnum):
     @property
     def is_snapshot(self) -> bool:
         """Whether the change was read from the table, and so has no place in the stream's order."""
-        return self in (Origin.BACKFILL, Origin.REPAIR, Origin.REJUDGE)
+        return self in _SNAPSHOTS
 
 
 KINDS = {kind.value: kind for kind in Kind}
+
+# Calling an enum, or even naming a member, is slow beside the rest of reading a change.
+_LIVE = Origin.LIVE
+_SNAPSHOTS = frozenset({Origin.BACKFILL, Origin.REPAIR, Origin.REJUDGE})
 
 
 class Image(Mapping[str, "Any"]):
@@ -155,7 +159,7 @@ class Change:
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.raw.get(ORIGIN_FIELD, Origin.LIVE))
+        return Origin(self.raw[ORIGIN_FIELD]) if ORIGIN_FIELD in self.raw else _LIVE
 
     def before(self) -> Image | None:
         """Return the item before the change, which is `None` only if it did not exist.
@@ -163,7 +167,7 @@ class Change:
         Raises:
             MissingImage: The stream's view type leaves out old images.
         """
-        return None if self.kind is Kind.INSERT else self._image("OldImage", "old")
+        return None if self.raw["eventName"] == "INSERT" else self._image("OldImage", "old")
 
     def after(self) -> Image | None:
         """Return the item after the change, which is `None` only if it was deleted.
@@ -171,7 +175,7 @@ class Change:
         Raises:
             MissingImage: The stream's view type leaves out new images.
         """
-        return None if self.kind is Kind.REMOVE else self._image("NewImage", "new")
+        return None if self.raw["eventName"] == "REMOVE" else self._image("NewImage", "new")
 
     def changed(self, name: str) -> bool:
         """Tell whether the attribute was added, removed or given another value.

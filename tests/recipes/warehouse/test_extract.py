@@ -65,14 +65,14 @@ def three_records(pipeline):
     return deliver(pipeline.handler, changes, retry_attempts=0)
 
 
-def test_when_firehose_rejects_entry_2_of_3_it_alone_is_resent():
-    pipeline = Pipeline(("text", "text"))
-    pipeline.firehose.rejects = lambda index: index == 1
+def test_when_firehose_rejects_record_2_of_3_it_alone_is_resent():
+    pipeline, answers = Pipeline(("text", "text")), iter([False, True, False, False])
+    pipeline.firehose.rejects = lambda _: next(answers)
 
     delivery = three_records(pipeline)
 
-    first, second = pipeline.firehose.calls
-    assert (len(first), second) == (3, [first[1]])
+    calls = pipeline.firehose.calls
+    assert (len(calls), calls.count(calls[1])) == (4, 2)
     assert len(delivery.delivered) == 3
 
 
