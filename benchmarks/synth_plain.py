@@ -60,7 +60,7 @@ def _with_replication(stack: Stack, id: str, folder: str) -> "_Consumer":
         stream,
         [_allow(["dynamodb:BatchWriteItem"], copy.table_arn), _allow(_READ_TABLE, stream)],
         entry="lambda_handlers.replication.handler.handler",
-        settings={"mirror": mirror, "source": "", "concurrency": 16},
+        settings={"mirror": mirror, "source": "", "concurrency": 32},
         memory_size=1024,
         batch_size=1_000,
     )
