@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from stream_constructs.protocol.mirror import FunctionMirror as FunctionMirror
     from stream_constructs.protocol.mirror import LagMetric as LagMetric
     from stream_constructs.protocol.mirror import TableMirror as TableMirror
+    from stream_constructs.protocol.mirror_reader import AuditProgress as AuditProgress
+    from stream_constructs.protocol.mirror_reader import MirrorAudit as MirrorAudit
     from stream_constructs.protocol.mirror_reader import MirrorLayout as MirrorLayout
     from stream_constructs.protocol.mirror_reader import MirrorPage as MirrorPage
     from stream_constructs.protocol.mirror_reader import MirrorReader as MirrorReader
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AlarmOptions": "cdk.monitoring.options",
     "Alarms": "cdk.monitoring.alarms",
+    "AuditProgress": "protocol.mirror_reader",
     "Binding": "cdk.binding",
     "Claim": "cdk.registry",
     "ConfigurationError": "cdk.errors",
@@ -63,6 +66,7 @@ _HOMES = {
     "Jobs": "cdk.jobs",
     "LagMetric": "protocol.mirror",
     "MappingOptions": "cdk.mapping",
+    "MirrorAudit": "protocol.mirror_reader",
     "MirrorLayout": "protocol.mirror_reader",
     "MirrorPage": "protocol.mirror_reader",
     "MirrorReader": "protocol.mirror_reader",

@@ -120,7 +120,19 @@ class _Run:
                 for each in filter(None, (old, new)):
                     wanted.setdefault((self._store.totals, each.group), first)
         self._rows = self._store.read(self._batch, wanted)
+        if self._wait_for_an_audit():
+            self._rows = self._store.read(self._batch, wanted)
         return self._still_to_do(swaps)
+
+    def _wait_for_an_audit(self) -> bool:
+        """Let `verify` recount groups that are otherwise never still. Tell if that took time."""
+        batch, board, waited = self._batch, self._board, False
+        while board.asks_for_quiet(self._rows.get(board.place)) and batch.should_retry(
+            batch[0], Crowded("verify is recounting the totals"), 1, None
+        ):
+            self._rows |= self._store.read(batch, {board.place: batch[0]})
+            waited = True
+        return waited
 
     def apply(self, swaps: list[Swap]) -> None:
         if swaps and not self._crowded:

@@ -1,4 +1,5 @@
 from lambda_handlers.aggregates.aggregator import Aggregator
+from lambda_handlers.aggregates.reader import TotalsReader
 from lambda_handlers.aggregates.row_store import CONCURRENCY
 from stream_constructs.recipes.aggregates.settings import AggregatesSettings
 from stream_constructs.runtime import each_batch
@@ -7,4 +8,4 @@ from stream_constructs.sdk import services, sink_client
 settings = AggregatesSettings.from_environment()
 dynamodb = sink_client(services.DYNAMODB, connections=CONCURRENCY)
 
-handler = each_batch(Aggregator(settings, dynamodb).apply)
+handler = TotalsReader(settings, dynamodb).serving(each_batch(Aggregator(settings, dynamodb).apply))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from lambda_handlers.aggregates.row_store import Place, RowStore
@@ -20,7 +20,7 @@ from stream_constructs.sdk import error_code
 
 KEY = "noticeboard"
 
-_TURN = "turn"
+_TURN, _QUIET = "turn", "quiet"
 _LONGEST_INVOCATION_SECONDS = 900
 _NAMES_IN_AN_UPDATE = 200  # an expression may have 4 KB
 
@@ -79,13 +79,32 @@ class Noticeboard:
                     UpdateExpression=f"REMOVE {', '.join(names)}", ExpressionAttributeNames=names
                 )
 
+    def asks_for_quiet(self, row: Item | None) -> bool:
+        """Tell whether an audit wants writers to wait."""
+        return row is not None and _QUIET in row and time.time() < float(row[_QUIET]["N"])
+
+    @contextmanager
+    def quiet(self, seconds: float) -> Iterator[None]:
+        """Ask writers to begin no batch meanwhile, for at most so long."""
+        names = {"#quiet": _QUIET}
+        self._update(
+            UpdateExpression="SET #quiet = :until",
+            ExpressionAttributeNames=names,
+            ExpressionAttributeValues={":until": {"N": f"{time.time() + seconds:.3f}"}},
+        )
+        try:
+            yield
+        finally:
+            with suppress(Exception):
+                self._update(UpdateExpression="REMOVE #quiet", ExpressionAttributeNames=names)
+
     def _update(self, **request: Any) -> None:
         key = {self._table.key: {"S": KEY}}
         self._dynamodb.update_item(TableName=self._table.name, Key=key, **request)
 
     def _posted(self, row: Item | None) -> list[tuple[float, str]]:
         row = row or {}
-        keys = row.keys() - {self._table.key, "format", _TURN}
+        keys = row.keys() - {self._table.key, "format", _TURN, _QUIET}
         return [(float(row[key]["N"]), key) for key in keys]
 
 

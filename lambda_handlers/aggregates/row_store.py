@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from lambda_handlers.aggregates.rows import FORMAT, PENDING, PENDING_FORMAT
@@ -68,7 +68,7 @@ class RowStore:
         write_all(
             batch,
             [Write(change, place) for place, change in places.items()],
-            lambda some: self.get(some, rows),
+            lambda some: self._get(some, rows),
             max_entries=MAX_KEYS_IN_A_READ,
             concurrency=CONCURRENCY,
             # That one table answers says nothing of the other.
@@ -76,7 +76,30 @@ class RowStore:
         )
         return rows
 
-    def get(self, places: list[Place], rows: Rows) -> dict[int, Exception]:
+    def fetch(self, places: Iterable[Place]) -> Rows:
+        """Read rows for a command, which asks again after a transient error."""
+        rows: Rows = {}
+        left = list(dict.fromkeys(places))
+        while left:
+            some, left = left[:MAX_KEYS_IN_A_READ], left[MAX_KEYS_IN_A_READ:]
+            errors = self._get(some, rows)
+            if len(errors) == len(some):
+                raise errors[0]
+            left += (some[index] for index in errors)
+        return rows
+
+    def scan(
+        self, table: Table, after: str | None, **options: int
+    ) -> tuple[list[Item], str | None]:
+        """Return a page of rows, and the key after which to go on, if any."""
+        request: Any = {"TableName": table.name, "ConsistentRead": True, **options}
+        if after is not None:
+            request["ExclusiveStartKey"] = {table.key: {"S": after}}
+        page: Any = self.dynamodb.scan(**request)
+        last = page.get("LastEvaluatedKey")
+        return page["Items"], last[table.key]["S"] if last else None
+
+    def _get(self, places: list[Place], rows: Rows) -> dict[int, Exception]:
         """Add to `rows` with one request. Return an error, by index, for each that it left out."""
         wanted: dict[str, Any] = {}
         for table, key in places:
@@ -134,11 +157,12 @@ class RowStore:
 
 
 def _if_unchanged(table: Table, row: Item | None) -> dict[str, Any]:
+    revision = row and row.get("revision")
     action: dict[str, Any] = {
         "TableName": table.name,
         "ExpressionAttributeNames": {"#r": "revision"},
-        "ConditionExpression": "#r = :r" if row else "attribute_not_exists(#r)",
+        "ConditionExpression": "#r = :r" if revision else "attribute_not_exists(#r)",
     }
-    if row:
-        action["ExpressionAttributeValues"] = {":r": row["revision"]}
+    if revision:
+        action["ExpressionAttributeValues"] = {":r": revision}
     return action

@@ -7,9 +7,16 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Context, Decimal, Inexact
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from stream_constructs.runtime.values import AttributeValue, Item, canonical, item_id, plain_number
+from stream_constructs.runtime.values import (
+    AttributeValue,
+    Item,
+    canonical,
+    encode,
+    item_id,
+    plain_number,
+)
 
 FORMAT = 1
 PENDING_FORMAT = 2
@@ -61,6 +68,14 @@ class Totals:
         summed = {name: int(n) for name, n in _numbers(row["summed"]).items()}
         return cls(row["values"]["M"], int(row["count"]["N"]), _numbers(row["sums"]), summed)
 
+    @classmethod
+    def from_json(cls, document: list[Any]) -> Self:
+        values, count, sums, summed = document
+        return cls(values, count, {name: Decimal(text) for name, text in sums.items()}, summed)
+
+    def to_json(self) -> list[Any]:
+        return [self.values, self.count, {n: str(s) for n, s in self.sums.items()}, self.summed]
+
     def to_row(self) -> Item | None:
         """A group with no items has no row."""
         if not self.count:
@@ -108,10 +123,7 @@ def pending_in(row: Item | None) -> Differences:
     """Return the differences that a contribution's row holds for the totals."""
     if row is None or PENDING not in row:
         return {}
-    return {
-        group: Totals(values, count, {name: Decimal(n) for name, n in sums.items()}, summed)
-        for group, (values, count, sums, summed) in json.loads(row[PENDING]["S"]).items()
-    }
+    return {group: Totals.from_json(each) for group, each in json.loads(row[PENDING]["S"]).items()}
 
 
 def with_pending(row: Item | None, differences: Differences) -> Item | None:
@@ -120,10 +132,7 @@ def with_pending(row: Item | None, differences: Differences) -> Item | None:
     if not differences:
         return row if "group" in row else None
     # Text, which is half the size of a map, and leaves a group's values all their depth.
-    document = {
-        group: [each.values, each.count, {n: str(s) for n, s in each.sums.items()}, each.summed]
-        for group, each in differences.items()
-    }
+    document = {group: each.to_json() for group, each in differences.items()}
     return row | {PENDING: {"S": _json(document)}}
 
 
@@ -144,6 +153,21 @@ def group_key(values: Item) -> str:
 def is_hashed(group: str) -> bool:
     """Tell whether a group's values were too long for its key."""
     return not group.startswith("{")
+
+
+def values_in(group: str) -> Item:
+    """Return the values that a group's key was made from, or none if it is a hash."""
+    if is_hashed(group):
+        return {}
+    values = json.loads(group, parse_float=Decimal, parse_int=Decimal)
+    return {n: _from_canonical(v) if isinstance(v, list) else encode(v) for n, v in values.items()}
+
+
+def _from_canonical(pair: list[Any]) -> AttributeValue:
+    tag, content = pair
+    if tag == "M":
+        return {tag: {name: _from_canonical(value) for name, value in content}}
+    return {tag: list(map(_from_canonical, content)) if tag == "L" else content}
 
 
 def _value_json(value: AttributeValue) -> str:

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import ceil, sqrt
 
 from lambda_handlers.aggregates.row_store import CONCURRENCY, MAX_ACTIONS, Place
 from lambda_handlers.aggregates.rows import Contribution, Differences, Totals
@@ -65,9 +66,10 @@ def by_group(swaps: Iterable[Swap]) -> list[list[Swap]]:
 def into_lanes(swaps: list[Swap]) -> list[list[Swap]]:
     """Divide swaps into lists that share no group, whose transactions therefore cannot conflict.
 
-    They are many and even, since a transaction takes the longer the more it holds.
+    Each request costs CPU, and each action in it costs time. The square root balances the two.
     """
-    lanes: list[tuple[int, int, list[Swap]]] = [(0, n, []) for n in range(CONCURRENCY)]
+    count = min(ceil(sqrt(len(swaps))), CONCURRENCY)
+    lanes: list[tuple[int, int, list[Swap]]] = [(0, n, []) for n in range(count)]
     for cluster in sorted(_clusters(swaps), key=len, reverse=True):
         size, number, lane = lanes[0]
         lane += cluster

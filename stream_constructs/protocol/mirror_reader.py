@@ -5,7 +5,7 @@ import traceback
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import PurePath
@@ -36,10 +36,12 @@ class MirrorLayout:
     Attributes:
         segments: Into how many parts a scan is cut, to be read side by side.
         caveat: What cannot be compared in this store, if anything. The operator is told.
+        derives: Whether the store also derives entries from many items, which `audit` checks.
     """
 
     segments: int = 1
     caveat: str | None = None
+    derives: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,39 @@ class MirrorPage:
     next: Any = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class MirrorAudit:
+    """A request to go on checking the entries, such as totals, that come from many items' entries.
+
+    It may be repeated, or arrive twice at once.
+
+    Attributes:
+        start: The last `AuditProgress.next`, or `None` at first.
+        limit: About how many entries to read.
+        repair: The names of the entries to check again and put right. `None` only checks, all.
+    """
+
+    start: Any
+    limit: int
+    repair: list[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditProgress:
+    """Attributes:
+    read: How many entries were read, which counts against the job's rate.
+    drift: `"missing"`, `"extra"` or `"different"` for each wrong entry, by a name that the
+        operator is shown. In a repair, these have been put right.
+    unjudged: How many entries changed too often to be checked.
+    next: Any JSON value of up to 2 MB that says where to go on. `None` ends the audit.
+    """
+
+    read: int = 0
+    drift: dict[str, str] = field(default_factory=dict)
+    unjudged: int = 0
+    next: Any = None
+
+
 class MirrorReader(ABC):
     """Subclass it to let `verify` check a store, and wrap the function's handler in `serving`.
 
@@ -103,6 +138,10 @@ class MirrorReader(ABC):
     def layout(self) -> MirrorLayout:
         """Say how the store is to be scanned. By default it is one segment."""
         return MirrorLayout()
+
+    def audit(self, audit: MirrorAudit) -> AuditProgress:
+        """Check some derived entries against the items' entries, if the layout says it has any."""
+        raise NotImplementedError("the layout says that the store derives entries; define audit")
 
     def serving(self, handler: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """Return a Lambda handler that answers `verify`, and passes on every other event."""
@@ -144,6 +183,8 @@ class MirrorReader(ABC):
                 return _digests(self.read, keys)
             case {"scan": dict(fields)}:
                 return self._page(fields)
+            case {"audit": dict(fields)}:
+                return vars(self.audit(MirrorAudit(**fields)))
             case {"layout": _}:
                 return vars(self.layout())
         raise Unreadable("the function does not know this question; deploy its stack again")

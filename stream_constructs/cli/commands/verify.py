@@ -78,10 +78,14 @@ def verify(
     if Operation.REPAIR not in outcomes:
         outcomes = runner.run(repairing, wrong)
     tally = outcomes[Operation.REPAIR].last_run
+    summary += f"; {tally.sent:,} repaired, {tally.parked:,} parked"
+    if tally.unjudged:
+        summary += f", {tally.unjudged:,} too busy to repair"
+        result["too_busy"] = tally.unjudged
     dialogue.finish(
         result | {"repaired": tally.sent, "parked": tally.parked},
-        f"{summary}; {tally.sent:,} repaired, {tally.parked:,} parked.".removeprefix("; "),
-        trouble=bool(tally.parked),
+        f"{summary}.".removeprefix("; "),
+        trouble=bool(tally.parked or tally.unjudged),
     )
 
 

@@ -11,6 +11,7 @@ from stream_constructs.operations import DEFAULT_RATE
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.operations.jobs.audit import AUDIT_TASK
 from stream_constructs.operations.jobs.backfill import Backfill, check_backfill
 from stream_constructs.operations.jobs.board import Board
 from stream_constructs.operations.jobs.checkpoint import Checkpoint
@@ -138,7 +139,8 @@ def _finish(job: Job, places: dict[str, Checkpoint], tally: Tally, deadline: flo
         tally=tally,
         last_run=replace(last_run, sent=max(0, last_run.sent)),
         resumed=job.board.resumed,
-        drift=[first for each in places.values() for first in each.drift],
+        drift=[first for task in places if task != AUDIT_TASK for first in places[task].drift],
+        derived=next(iter(places.get(AUDIT_TASK, Checkpoint()).drift), None),
         ended=time.time(),
     )
     job.check_run()
@@ -155,7 +157,8 @@ def tidy_up(job: Job, tasks: list[str], deadline: float) -> None:
     if job.plan.operation is Operation.VERIFY:
         repairs = Records(job.bucket, Operation.REPAIR).plans()
         in_use = {job.plan.id, *(plan.id for plan in Records(job.bucket, Operation.VERIFY).plans())}
-        in_use.update(plan_of(first) for plan in repairs for first in plan.drift)
+        firsts = (first for plan in repairs for first in (*plan.drift, plan.derived))
+        in_use.update(map(plan_of, filter(None, firsts)))
         KeyLists(job.bucket).sweep(in_use, deadline)
 
 
@@ -173,8 +176,11 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
     if request.cancel:
         return replace(plan, segments=0, earlier_run_ended=journal.previous_run_ended)
     if request.operation is Operation.VERIFY:
-        sink_segments = 0 if request.limit else open_sink(consumer, request.where).layout().segments
-        return replace(plan, sink_segments=sink_segments)
+        if request.limit:
+            return plan
+        layout = open_sink(consumer, request.where).layout()
+        audits = layout.derives and request.where is None
+        return replace(plan, sink_segments=layout.segments, audits=audits)
     if request.operation is Operation.REPAIR:
         found = Records(bucket, Operation.VERIFY).outcome()
         if not found or scope_of(found.plan.where, found.plan.limit) != request.scope:
@@ -182,6 +188,8 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
         count = found.tally.drift
         tasks = min(len(found.drift), math.ceil(count / _DRIFT_IN_A_TASK))
         plan = replace(plan, segments=tasks, expected=count, drift=found.drift)
+        if found.derived:  # one task, so that these are right before any item adds to them
+            plan = replace(plan, segments=1, derived=found.derived)
     if request.scope:
         return plan
     stored = read_entries(

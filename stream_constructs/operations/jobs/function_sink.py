@@ -12,7 +12,13 @@ from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.sinks import Held, Position, SinkPage
 from stream_constructs.operations.status import greatest_lately
 from stream_constructs.protocol.mirror import FunctionMirror
-from stream_constructs.protocol.mirror_reader import MIRROR_FIELD, MOST_IN_A_QUESTION, MirrorLayout
+from stream_constructs.protocol.mirror_reader import (
+    MIRROR_FIELD,
+    MOST_IN_A_QUESTION,
+    AuditProgress,
+    MirrorAudit,
+    MirrorLayout,
+)
 from stream_constructs.protocol.records import MAX_EVENT_BYTES
 from stream_constructs.protocol.typed import load
 from stream_constructs.runtime.bulk import pack
@@ -76,6 +82,9 @@ class FunctionSink:
         ours = {item_id(keys): Held(keys) for keys in page["keys"] if keys and table.is_key(keys)}
         following = None if page["next"] is None else {"at": page["next"]}
         return SinkPage(list(ours.values()), following, max(1, len(page["keys"])))
+
+    def audit(self, audit: MirrorAudit) -> AuditProgress:
+        return AuditProgress(**self._ask("audit", json.dumps(vars(audit))))
 
     def _digests(self, question: str, items: Sequence[Item]) -> list[str | None]:
         room = MAX_EVENT_BYTES - _ENVELOPE_BYTES

@@ -153,6 +153,8 @@ class Plan:
         adopts: Whether it also owns the checkpoints of 0.1, which bear no ID.
         earlier_run_ended: The writer of any such checkpoint began no invocation after this time.
         drift: For a repair, the first page of each list of keys to send.
+        audits: Whether a verify also checks the entries that the sink derives.
+        derived: For a repair, the first page of the list of those that are wrong.
     """
 
     id: str
@@ -166,6 +168,8 @@ class Plan:
     adopts: bool = False
     earlier_run_ended: float = 0
     drift: list[str] = field(default_factory=list)
+    audits: bool = False
+    derived: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +180,7 @@ class Outcome:
         tally: The counts of all its runs.
         last_run: Those of the run that finished it.
         drift: For a verify, the first page of each list of drifted keys.
+        derived: The same for the list of derived entries, such as totals.
         ended: When it was finished.
     """
 
@@ -184,6 +189,7 @@ class Outcome:
     last_run: Tally
     resumed: bool
     drift: list[str] = field(default_factory=list)
+    derived: str | None = None
     ended: float = 0
 
     @property

@@ -2,6 +2,7 @@
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
+from stream_constructs.operations.jobs.audit import repair_derived
 from stream_constructs.operations.jobs.checkpoint import Checkpoint, Claim
 from stream_constructs.operations.jobs.journal import distinct
 from stream_constructs.operations.jobs.key_lists import KeyLists
@@ -26,10 +27,16 @@ class Repair:
 
     def tasks(self) -> dict[str, Checkpoint]:
         count = self._plan.segments
-        return {str(n): Checkpoint(drift=self._plan.drift[n::count]) for n in range(count)}
+        drift, derived = self._plan.drift, self._plan.derived
+        position = {"page": derived} if derived else None
+        return {str(n): Checkpoint(drift=drift[n::count], position=position) for n in range(count)}
 
     def advance(self, worker: Worker, task: str, claim: Claim) -> None:
         worker.job.patience.check()
+        if claim.checkpoint.position:
+            repair_derived(self._consumer, worker, claim)
+            claim.write()
+            return
         firsts, keys = list(claim.checkpoint.drift), list[Item]()
         for _ in range(_MOST_PAGES_IN_A_ROUND):
             if not firsts or len(keys) >= worker.round_size:

@@ -13,6 +13,7 @@ from botocore.exceptions import ClientError
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.operations.jobs.audit import AUDIT_TASK, check_derived
 from stream_constructs.operations.jobs.checkpoint import Checkpoint, Claim
 from stream_constructs.operations.jobs.function_sink import FunctionSink
 from stream_constructs.operations.jobs.key_lists import KeyLists, Row
@@ -37,6 +38,8 @@ class Problem(StrEnum):
 
 @dataclass(frozen=True)
 class Drift:
+    """An entry that the sink derives has no item, so its keys are just `{"derived": name}`."""
+
     problem: Problem
     keys: Item
 
@@ -90,7 +93,7 @@ def time_to_catch_up(consumer: Consumer, sink: Sink) -> float:
 
 def drift_of(consumer: Consumer, outcome: Outcome) -> Iterator[Drift]:
     lists = KeyLists(Bucket(consumer))
-    for first in outcome.drift:
+    for first in (outcome.derived, *outcome.drift):
         for keys, problem in lists.rows(first):
             yield Drift(Problem(problem), keys)
 
@@ -113,11 +116,14 @@ class Verify:
 
     def tasks(self) -> dict[str, Checkpoint]:
         counts = {"table": self._plan.segments, "sink": self._plan.sink_segments}
-        return {f"{side}-{n}": Checkpoint() for side, count in counts.items() for n in range(count)}
+        tasks = [f"{side}-{n}" for side, count in counts.items() for n in range(count)]
+        return {task: Checkpoint() for task in [AUDIT_TASK] * self._plan.audits + tasks}
 
     def advance(self, worker: Worker, task: str, claim: Claim) -> None:
         side, _, segment = task.partition("-")
-        if claim.checkpoint.finished:
+        if task == AUDIT_TASK:
+            check_derived(self._consumer, worker, claim)
+        elif claim.checkpoint.finished:
             self._look_again(worker, claim)
         else:
             scan = self._scan_table if side == "table" else self._scan_sink

@@ -12,6 +12,7 @@ from stream_constructs.cdk.consumer import StreamConsumer
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.handler import HandlerConfig
 from stream_constructs.protocol.manifest import Replay
+from stream_constructs.protocol.mirror import FunctionMirror
 from stream_constructs.recipes.aggregates import usage
 from stream_constructs.recipes.aggregates.key_part import KeyPart, part_setting
 from stream_constructs.recipes.aggregates.settings import (
@@ -74,10 +75,12 @@ class Aggregates(SelectingHandler):
         )
         create_recipe_function(binding, "aggregates", settings)
         binding.permissions.allow(
-            ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:PutItem"],
+            ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:PutItem", "dynamodb:Scan"],
             [totals.table_arn, contributions.table_arn],
         )
-        binding.permissions.allow(["dynamodb:UpdateItem"], [contributions.table_arn])
+        binding.permissions.allow(
+            ["dynamodb:DescribeTable", "dynamodb:UpdateItem"], [contributions.table_arn]
+        )
         binding.writes_to(totals)
         binding.permissions.allow_key(totals.encryption_key)
         binding.uses(usage.footprint(totals, contributions))
@@ -86,6 +89,7 @@ class Aggregates(SelectingHandler):
             mapping_defaults={"batch_size": 1000, "max_batching_window": Duration.seconds(1)},
             replay=Replay.CURRENT_STATE,
             filter_hint=self._where_hint,
+            mirror=FunctionMirror(selection=selection),
             resources={"totals": totals, "contributions": contributions},
         )
 

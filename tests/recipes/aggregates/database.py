@@ -12,6 +12,7 @@ from botocore.exceptions import ClientError
 
 from lambda_handlers.aggregates import aggregator
 from lambda_handlers.aggregates.aggregator import Aggregator
+from lambda_handlers.aggregates.reader import TotalsReader
 from stream_constructs.recipes.aggregates.settings import AggregatesSettings
 from stream_constructs.runtime import each_batch
 from stream_constructs.runtime.values import decode_item, item_id
@@ -46,7 +47,8 @@ class Database:
             sums=sums,
             **more,
         )
-        return each_batch(Aggregator(settings, self.dynamodb).apply)
+        write = each_batch(Aggregator(settings, self.dynamodb).apply)
+        return TotalsReader(settings, self.dynamodb).serving(write)
 
     @property
     def totals(self):

@@ -25,7 +25,9 @@ def test_the_example_retains_two_tables_and_may_write_only_to_them(app):
     tables = own_tables(stack)
     assert [table["DeletionPolicy"] for table in tables.values()] == ["Retain"] * 2
     (grant,) = (s for s in statements(stack) if "dynamodb:PutItem" in s["Action"])
-    assert grant["Action"] == ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:PutItem"]
+    assert grant["Action"] == [
+        f"dynamodb:{each}" for each in ("BatchGetItem", "DeleteItem", "PutItem", "Scan")
+    ]
     assert {arn["Fn::GetAtt"][0] for arn in grant["Resource"]} == tables.keys()
     (posting,) = (s for s in statements(stack) if "dynamodb:UpdateItem" in s["Action"])
     assert "Contributions" in str(posting["Resource"])

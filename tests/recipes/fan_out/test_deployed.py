@@ -5,7 +5,9 @@ from decimal import Decimal
 
 import pytest
 
+from stream_constructs.operations.deployed.consumer import find_consumer
 from stream_constructs.runtime.values import decode_item, encode_item
+from tests.operations.running import drift, repair
 from tests.support.deployed import dead_letters, deploy, outputs
 
 pytestmark = pytest.mark.e2e
@@ -113,3 +115,24 @@ def test_totals_stay_exact_and_an_encrypted_topic_hears_of_it(stacks):
     shop.put(id="text", region="eu", status="PAID", amount="ten")
     assert shop.totals() == {paid: (121, {"amount": exact})}
     assert [c.keys["id"] for c in dead_letters(shop.aws, shop.outputs["Bucket"])] == ["text"]
+
+
+def test_spread_writes_and_a_repair_of_the_totals_are_within_the_functions_role(stacks):
+    shop = stacks["Aggregates"]
+    consumer = find_consumer(shop.aws, "Aggregates/Orders/Consumer")
+    shop.delete(id="text")
+    functions, mapping = shop.aws.client("lambda"), consumer.manifest.mapping
+    functions.update_event_source_mapping(UUID=mapping, Enabled=False)  # so one long batch comes
+    for n in range(450):
+        shop.put(id=f"us-{n}", region="us", status="NEW", amount=1)
+    functions.update_event_source_mapping(UUID=mapping, Enabled=True)
+    right = shop.totals()
+    assert right['{"region":"us","status":"NEW"}'] == (450, {"amount": 450})
+    group = '{"region":"eu","status":"PAID"}'
+    shop.aws.client("dynamodb").delete_item(
+        TableName=shop.outputs["TotalsTable"], Key={"group": {"S": group}}
+    )
+
+    assert drift(consumer) == [("missing", group)]
+    assert repair(consumer).sent == 1
+    assert shop.totals() == right

@@ -1,0 +1,1 @@
+from tests.operations.conftest import new_world, world  # noqa: F401
