@@ -58,7 +58,7 @@ class Load:
     groups: int
     shards: int = 16
     rate: int = 2_000
-    seconds: float = 30
+    seconds: float = 20
     crash_chance: float = 0
     seed: int = 1
 
@@ -80,9 +80,9 @@ def contention() -> Iterator[Result]:
     for load in (
         Load(groups=1),
         Load(groups=20),
-        Load(groups=200),
-        Load(groups=5_000),
-        Load(groups=20, shards=64, rate=8_000, seconds=15),
+        Load(groups=200, seconds=15),
+        Load(groups=5_000, seconds=10),
+        Load(groups=20, shards=64, rate=8_000, seconds=8),
     ):
         outcome = simulate(load)
         rows.append(

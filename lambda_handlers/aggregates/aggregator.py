@@ -111,14 +111,13 @@ class _Run:
         for first, _, state in changes.last_states():
             # Even an item that looks never selected is looked up, since `where` may have changed.
             keys = first.keys.raw
-            new, values = _contribution(definition, None if state is None else state.raw, keys)
-            swaps.append(Swap(first, (self._store.contributions, item_key(keys)), new, values))
-            wanted[swaps[-1].place] = first
-            image = first.old
-            old, _ = _contribution(definition, None if image is None else image.raw, keys)
-            if old != new:
-                for each in filter(None, (old, new)):
-                    wanted.setdefault((self._store.totals, each.group), first)
+            item = definition.counted(state, keys)
+            new, values = (None, {}) if item is None else definition.contribution_of(item)
+            place = self._store.contributions, item_key(keys)
+            swaps.append(Swap(first, place, new, values))
+            wanted[place] = first
+            for group in definition.groups_altered(definition.counted(first.old, keys), item):
+                wanted.setdefault((self._store.totals, group), first)
         self._rows = self._store.read(self._batch, wanted)
         if self._wait_for_an_audit():
             self._rows = self._store.read(self._batch, wanted)
@@ -291,12 +290,3 @@ def _first_mistyped(definition: Definition, batch: Batch) -> tuple[Change, Excep
         if (new := change.new) is not None and (complaint := definition.mistyped(new.raw)):
             return change, Rejected(complaint)
     return None
-
-
-def _contribution(
-    definition: Definition, item: Item | None, keys: Item
-) -> tuple[Contribution | None, Item]:
-    if (counted := definition.counted(item, keys)) is None:
-        return None, {}
-    values = definition.values_of(counted)
-    return definition.contribution_of(counted, values), values

@@ -1,9 +1,11 @@
 """What an item should contribute, under the recipe's options."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 
 from lambda_handlers.aggregates.rows import Contribution, group_key
 from stream_constructs.recipes.aggregates.settings import AggregatesSettings, PartSetting
+from stream_constructs.runtime import Image
 from stream_constructs.runtime.values import AttributeValue, Item
 
 _NULL: AttributeValue = {"NULL": True}
@@ -14,26 +16,28 @@ class Definition:
 
     def __init__(self, settings: AggregatesSettings) -> None:
         self._settings = settings
-        self._group_keys: dict[str, str] = {}
+        self._grouping = [*settings.group_by, *(part.of for part in settings.parts)]
+        self._groups: dict[str, tuple[str, Item]] = {}
 
-    def counted(self, item: Item | None, keys: Item) -> Item | None:
+    def counted(self, image: Image | None, keys: Item) -> Item | None:
         """Return the item as the options see it, if it counts."""
-        return self._settings.selection.copy_of(item, keys)
+        return None if image is None else self._settings.selection.copy_of(image.raw, keys)
 
-    def values_of(self, counted: Item) -> Item:
-        values = {name: counted.get(name, _NULL) for name in self._settings.group_by}
-        for part in self._settings.parts:
-            values[part.name] = _part_of(counted, part)
-        return values
-
-    def contribution_of(self, counted: Item, values: Item) -> Contribution:
-        if (group := self._group_keys.get(spelling := repr(values))) is None:
-            group = self._group_keys[spelling] = group_key(values)
+    def contribution_of(self, item: Item) -> tuple[Contribution, Item]:
+        """Return what an item that counts adds, and the values of its group."""
+        group, values = self._group_of(item)
         sums = {}
         for name in self._settings.sums:
-            if "N" in (value := counted.get(name, _NULL)):
+            if "N" in (value := item.get(name, _NULL)):
                 sums[name] = Decimal(value["N"])
-        return Contribution(group, sums)
+        return Contribution(group, sums), values
+
+    def groups_altered(self, before: Item | None, after: Item | None) -> list[str]:
+        """Foretell from how an item is counted, and cheaply, which groups its change alters."""
+        images = [item for item in (before, after) if item is not None]
+        if len(images) == 2 and _agree(self._grouping, *images):
+            images = [] if _agree(self._settings.sums, *images) else images[1:]
+        return [self._group_of(item)[0] for item in images]
 
     def mistyped(self, item: Item) -> str | None:
         """Say which of an item's sums is not a number, if it counts and one is not."""
@@ -42,6 +46,18 @@ class Definition:
             if tag not in ("N", "NULL") and self._settings.selection.selects(item):
                 return f"cannot sum {name}: its type is {tag}, not N; correct the item"
         return None
+
+    def _group_of(self, item: Item) -> tuple[str, Item]:
+        spelling = repr(list(map(item.get, self._grouping)))
+        if spelling not in self._groups:
+            values = {name: item.get(name, _NULL) for name in self._settings.group_by}
+            values |= {part.name: _part_of(item, part) for part in self._settings.parts}
+            self._groups[spelling] = group_key(values), values
+        return self._groups[spelling]
+
+
+def _agree(names: Sequence[str], left: Item, right: Item) -> bool:
+    return list(map(left.get, names)) == list(map(right.get, names))
 
 
 def _part_of(item: Item, part: PartSetting) -> AttributeValue:

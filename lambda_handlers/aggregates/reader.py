@@ -40,7 +40,7 @@ class TotalsReader(MirrorReader):
 
     def expected(self, items: Sequence[Image]) -> Sequence[object]:
         definition = Definition(self._settings)
-        return [definition.contribution_of(i.raw, definition.values_of(i.raw)) for i in items]
+        return [definition.contribution_of(item.raw)[0] for item in items]
 
     def read(self, keys: Sequence[Image]) -> Sequence[object]:
         places = [(self._table, item_key(each.raw)) for each in keys]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
 
 from lambda_handlers.aggregates.rows import FORMAT, PENDING, PENDING_FORMAT
 from stream_constructs.recipes.aggregates.settings import (
@@ -24,7 +25,8 @@ CONCURRENCY = 32
 MAX_ACTIONS = 100
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)  # hashed by identity, since it is part of every `Place`
+class Table:
     """One of the two tables, and the formats of row that this release knows there."""
 
     name: str
