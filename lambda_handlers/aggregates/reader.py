@@ -46,8 +46,7 @@ class TotalsReader(MirrorReader):
         places = [(self._table, item_key(each.raw)) for each in keys]
         rows = self._store.fetch(places)
         for row in rows.values():
-            if refusal := self._table.refusal(row):
-                raise refusal
+            self._table.check(row)
         return [Contribution.from_row(rows[place]) for place in places]
 
     def scan(self, scan: MirrorScan) -> MirrorPage:

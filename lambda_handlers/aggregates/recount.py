@@ -135,8 +135,7 @@ class Auditor:
         for row in rows:
             if (key := row[table.key]["S"]) == self._board.place[1]:
                 continue
-            if refusal := table.refusal(row):
-                raise refusal
+            table.check(row)
             if "group" in row:
                 found[row["group"]["S"]].append(row)
             groups = [group for group in pending_in(row) if self._covers(scan, group)]
@@ -166,8 +165,8 @@ class Auditor:
             if group in busy or _marks(held | {(table, group): row}) != scan.marks.get(group, {}):
                 busy.add(group)
                 continue
-            if row and "format" in row and (refusal := table.refusal(row)):
-                raise refusal
+            if row and "format" in row:  # one with none is a stray
+                table.check(row)
             right = replace(_counted(scan, group), values=_values_of(group, row)).to_row()
             if held and abandoned.isdisjoint(held) and _will_add_up(group, row, held, right):
                 busy.add(group)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from lambda_handlers.aggregates.rows import FORMAT, PENDING, PENDING_FORMAT
+from stream_constructs.protocol.mirror_reader import Unreadable
 from stream_constructs.recipes.aggregates.settings import (
     CONTRIBUTIONS_KEY,
     TOTALS_KEY,
@@ -41,6 +42,11 @@ class Table:
             f"the row in {self.name} is not in format {' or '.join(self.formats)}; "
             "deploy the release of stream-constructs that wrote it"
         )
+
+    def check(self, row: Item | None) -> None:
+        """End a `verify` that meets such a row."""
+        if refusal := self.refusal(row):
+            raise Unreadable(str(refusal))
 
 
 Place = tuple[Table, str]

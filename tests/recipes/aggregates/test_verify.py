@@ -9,6 +9,7 @@ import pytest
 
 from lambda_handlers.aggregates import noticeboard, recount
 from lambda_handlers.aggregates.rows import item_key
+from stream_constructs.operations.errors import OperationError
 from stream_constructs.runtime.values import item_id, same_item
 from stream_constructs.testing import SimulatedClock, TableStream, deliver
 from tests.operations.running import drift, repair, verify
@@ -129,6 +130,13 @@ def test_more_groups_than_a_checkpoint_holds_take_several_passes(world, db, monk
     assert drift(world.operator()) == [("missing", group) for group in lost]
     assert sum("ExclusiveStartKey" not in each for each in db.dynamodb.sent("scan")) > 6
     assert_repaired(world, db)
+
+
+@pytest.mark.parametrize("name", database.KEYS)
+def test_a_row_of_a_later_release_ends_the_job(shop, db, name):
+    next(iter(db.tables[name].values()))["format"] = {"N": "3"}
+    with pytest.raises(OperationError, match=f"the row in {name} is not in format 1"):
+        verify(shop.operator())
 
 
 def keep_writing(shop, db, dice, groups="abc"):
