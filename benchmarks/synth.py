@@ -35,7 +35,8 @@ def synth() -> Iterator[Result]:
         for shape, tables in product(_SHAPES, _TABLES):
             ours, plain = _race(shape, tables, code)
             if shape == "handler" and tables != 10:
-                yield Comparison(f"Synth of {tables} table{'s' * (tables > 1)}", ours, plain)
+                work = f"Synth of {tables} table{'s' * (tables > 1)}"
+                yield Comparison(work, ours, plain, chart_only=True)
             figures = duration(ours), duration(plain), times(ours / plain)
             rows.append([_SHAPES[shape], tables, *figures])
         yield table(
