@@ -7,24 +7,19 @@ from __future__ import annotations
 
 import os
 import socket
+import ssl
 import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import urllib3
 from botocore import exceptions
-from botocore.httpsession import (
-    ProxyConfiguration,
-    create_urllib3_context,
-    get_cert_path,
-    mask_proxy_url,
-)
-from botocore.utils import get_environ_proxies
+from botocore.httpsession import get_cert_path
 from urllib3 import exceptions as causes
 
-if TYPE_CHECKING:
-    from ssl import SSLContext
+from stream_constructs.sdk.proxies import Proxy, proxies_for, proxy_at
 
+if TYPE_CHECKING:
     from botocore.config import Config
 
 # In this order, since urllib3 counts a refused connection as a timeout.
@@ -38,7 +33,6 @@ _ERRORS: dict[type[Exception], type[exceptions.BotoCoreError]] = {
     Exception: exceptions.HTTPClientError,
 }
 _NEVER = urllib3.Retry(False)
-_setting_up = threading.Lock()
 
 
 class Response(NamedTuple):
@@ -58,12 +52,11 @@ class Connections:
 
     def __init__(self, endpoint: str, config: Config, ca_bundle: str | None) -> None:
         settings: Any = config  # the stubs list none of its attributes
-        proxies = get_environ_proxies(endpoint) if settings.proxies is None else settings.proxies
         # Without this, a small body waits about 40 ms for the server to acknowledge the headers.
         socket_options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
         if settings.tcp_keepalive:
             socket_options.append((socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1))
-        self._proxies = ProxyConfiguration(proxies)
+        self._proxies = proxies_for(endpoint, settings.proxies)
         self._ca_bundle = ca_bundle or os.getenv("REQUESTS_CA_BUNDLE") or str(get_cert_path(True))
         self._options: dict[str, Any] = {
             "timeout": urllib3.Timeout(
@@ -73,6 +66,7 @@ class Connections:
             "socket_options": socket_options,
         }
         self._pools: dict[str, urllib3.HTTPConnectionPool] = {}
+        self._setting_up = threading.Lock()  # a fork could copy a global one while it is held
 
     def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
         """Make one attempt, and return the whole response, whatever its status."""
@@ -93,23 +87,25 @@ class Connections:
             )
         except Exception as error:
             kind = next(ours for cause, ours in _ERRORS.items() if isinstance(error, cause))
-            proxy = mask_proxy_url(self._proxies.proxy_url_for(url) or "")
-            raise kind(endpoint_url=url, proxy_url=proxy, error=error) from error
+            proxy = self._proxy_for(url)
+            raise kind(endpoint_url=url, proxy_url=proxy and proxy.url, error=error) from error
         received = {name.lower(): value for name, value in response.headers.itermerged()}
         return Response(response.status, received, response.data)
 
+    def _proxy_for(self, url: str) -> Proxy | None:
+        address = self._proxies.get(url.partition(":")[0])
+        return proxy_at(address) if address else None
+
     def _open(self, origin: str) -> urllib3.HTTPConnectionPool:
-        proxy = self._proxies.proxy_url_for(origin)
-        with _setting_up:  # a batch's threads all get here at once
-            is_secure = any(url and url.startswith("https:") for url in (origin, proxy))
+        proxy = self._proxy_for(origin)
+        hops = (origin, proxy.url) if proxy else (origin,)
+        with self._setting_up:  # a batch's threads all get here at once
+            is_secure = any(url.startswith("https:") for url in hops)
             context = _context_trusting(self._ca_bundle) if is_secure else None
             options: dict[str, Any] = self._options | {"ssl_context": context}
             manager = (
                 urllib3.ProxyManager(
-                    proxy,
-                    proxy_headers=self._proxies.proxy_headers_for(proxy),
-                    proxy_ssl_context=context,
-                    **options,
+                    proxy.url, proxy_headers=proxy.headers, proxy_ssl_context=context, **options
                 )
                 if proxy
                 else urllib3.PoolManager(**options)
@@ -118,8 +114,11 @@ class Connections:
 
 
 @cache
-def _context_trusting(ca_bundle: str) -> SSLContext:
-    context: SSLContext = create_urllib3_context()
+def _context_trusting(ca_bundle: str) -> ssl.SSLContext:
+    # It checks host names itself. botocore's leaves that to urllib3, whose version 1, which a
+    # function may be given, does not check a proxy's.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.hostname_checks_common_name = False
     try:
         context.load_verify_locations(ca_bundle)
     except OSError as error:

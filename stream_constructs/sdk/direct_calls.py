@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import cache
+from http.client import responses
 from typing import TYPE_CHECKING, Any, cast
 from zlib import crc32
 
@@ -88,7 +89,14 @@ class DirectCall:
     ) -> Exception:
         protocol = self._operation.protocol
         parser: Any = create_parser(protocol.name)
-        fields = parser.parse({"status_code": status, "headers": headers, "body": body}, None)
+        try:
+            fields = parser.parse({"status_code": status, "headers": headers, "body": body}, None)
+        except Exception:
+            # A gateway's own page. botocore would lose the status, which shows an outage as one.
+            fields = {
+                "Error": {"Code": str(status), "Message": responses.get(status, "")},
+                "ResponseMetadata": {"HTTPStatusCode": status, "HTTPHeaders": headers},
+            }
         fields["ResponseMetadata"]["RetryAttempts"] = retries
         code = fields.get("Error", {}).get("Code")
         if shape := self._client.meta.service_model.shape_for_error_code(code):

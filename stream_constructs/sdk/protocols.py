@@ -43,7 +43,8 @@ class Json:
 
     def read(self, body: bytes) -> Fields:
         """Raise `ValueError` if the body is not an answer."""
-        if not isinstance(fields := json.loads(body or b"{}"), dict):
+        # Nor is an empty one, which is what a connection that closes among the headers leaves.
+        if not isinstance(fields := json.loads(body), dict):
             raise ValueError("it is not a JSON object")
         return {name: value for name, value in fields.items() if value is not None}
 

@@ -176,12 +176,23 @@ def test_an_answer_must_match_its_checksum(server):
 
 
 @pytest.mark.parametrize("call", [("dynamodb", "BatchWriteItem"), ("sns", "PublishBatch")])
-@pytest.mark.parametrize("body", [b'{"UnprocessedIt', b"[]", b"<html>Sign in</html>"])
+@pytest.mark.parametrize("body", [b"", b'{"UnprocessedIt', b"[]", b"<html>Sign in</html>"])
 def test_an_unreadable_answer_does_not_pass_for_success(server, call, body):
     server.answer = reply(body)
     error = raised_by(getattr(clients(call[0])[1], xform_name(call[1])), **CALLS[call][0])
     assert is_transient(error)
     assert "unreadable answer" in str(error)
+
+
+@pytest.mark.parametrize("call", [("dynamodb", "BatchWriteItem"), ("sns", "PublishBatch")])
+def test_an_unreadable_error_is_judged_by_its_status(server, call):
+    send = getattr(clients(call[0])[1], xform_name(call[1]))
+    for body in (b"no healthy upstream", b"<!DOCTYPE html><p>Busy<br>", b'"down"', b"\xff"):
+        for status in (403, 429, 503):
+            server.answer = reply(body, status)
+            error = raised_by(send, **CALLS[call][0])
+            assert error.response["ResponseMetadata"]["HTTPStatusCode"] == status
+            assert is_transient(error) == (status != 403)
 
 
 def test_a_retried_transaction_keeps_its_token_and_counts_its_retries(server, waits):

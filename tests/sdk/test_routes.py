@@ -102,7 +102,8 @@ def test_json_goes_to_the_root_where_botocore_would_send_cbor(monkeypatch):
         monkeypatch.setattr(name, preferred, raising=False)
     params = {"Text": "a", "LanguageCode": "en"}
     stock, ours = (destination(c, "DetectPiiEntities", params)[0] for c in clients("comprehend"))
-    assert stock.endswith("/operation/DetectPiiEntities")
+    if not stock.endswith("/operation/DetectPiiEntities"):
+        pytest.skip("this botocore knows no CBOR for Comprehend")
     assert ours == "https://comprehend.us-east-1.amazonaws.com/"
 
 

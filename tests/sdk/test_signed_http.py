@@ -1,8 +1,11 @@
 import contextlib
+import multiprocessing
 import select
 import socket
 import ssl
 import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -21,7 +24,7 @@ from botocore.exceptions import (
     SSLError,
 )
 
-from stream_constructs.sdk import assume_role, new_session, services, sink_client
+from stream_constructs.sdk import assume_role, connections, new_session, services, sink_client
 from stream_constructs.sdk.signed_http import Scope, SignedHttp
 from tests.sdk.both_ways import clients
 
@@ -172,7 +175,7 @@ def test_an_unknown_certificate_is_refused(private_tls):
 def test_a_trusted_certificate_for_another_host_is_refused(private_tls):
     url, bundle = private_tls
     for client in clients("dynamodb", endpoint_url=url, verify=bundle):
-        with pytest.raises(SSLError, match="doesn't match"):
+        with pytest.raises(SSLError, match=r"doesn't match|mismatch"):
             client.scan(TableName="orders")
 
 
@@ -190,10 +193,30 @@ def test_the_ca_bundle_is_read_once_for_all_connections(private_tls):
     assert dynamodb.scan(TableName="orders")["ResponseMetadata"]["HTTPStatusCode"] == 200
 
 
-def test_https_is_tunnelled_through_a_proxy_with_its_password(private_tls):
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_a_thread_connects_can_connect(server, monkeypatch):
+    began, forked = threading.Event(), threading.Event()
+    monkeypatch.setattr(connections, "_context_trusting", lambda _: began.set() or forked.wait(9))
+
+    def send(url):
+        connections.Connections(url, Config(), None).send("POST", url, {}, b"{}")
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(send, "https://127.0.0.1:9")
+        assert began.wait(9)
+        child = multiprocessing.get_context("fork").Process(target=send, args=[server.url])
+        child.start()
+        forked.set()
+    child.join(9)
+    child.kill()
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("start", ["http://", "//", ""])
+def test_https_is_tunnelled_through_a_proxy_with_its_password(private_tls, start):
     url, bundle = private_tls
     with running() as proxy:
-        config = Config(proxies={"https": f"http://me:p%40ss@{proxy.address}"})
+        config = Config(proxies={"https": f"{start}me:p%40ss@{proxy.address}"})
         for client in clients("dynamodb", config=config, endpoint_url=url, verify=bundle):
             client.scan(TableName="orders")
     assert proxy.tunnels == [(url.removeprefix("https://"), "Basic bWU6cEBzcw==")] * 2
@@ -203,8 +226,24 @@ def test_an_error_about_a_proxy_hides_its_password(server):
     with running() as proxy:
         config = Config(proxies={"http": f"http://me:secret@{proxy.address}"})
     for client in clients("dynamodb", config=config):
-        with pytest.raises(ProxyConnectionError, match=r"http://\*\*\*:\*\*\*@"):
+        with pytest.raises(ProxyConnectionError, match=proxy.address) as raised:
             client.scan(TableName="orders")
+        assert "secret" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_proxy_with_another_hosts_certificate_is_refused(private_tls):
+    url, bundle = private_tls
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("other.example").configure_cert(context)
+    authority.cert_pem.write_to_path(bundle, append=True)
+    with running(context) as proxy:
+        config = Config(proxies={"https": f"https://{proxy.address}"})
+        dynamodb = clients("dynamodb", config=config, endpoint_url=url, verify=bundle)[1]
+        with pytest.raises((ProxyConnectionError, SSLError)) as raised:
+            dynamodb.scan(TableName="orders")
+    # By the handshake itself, since not every version of urllib3 looks afterwards.
+    assert "CERTIFICATE_VERIFY_FAILED" in str(raised.value.__cause__)
+    assert not proxy.tunnels
 
 
 def test_an_answer_that_is_cut_short_is_a_closed_connection():
