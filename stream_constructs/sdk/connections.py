@@ -98,15 +98,15 @@ class Connections:
 
     def _open(self, origin: str) -> urllib3.HTTPConnectionPool:
         proxy = self._proxy_for(origin)
-        hops = (origin, proxy.url) if proxy else (origin,)
+        options = dict(self._options)
+        if proxy and proxy.url.startswith("https:"):
+            # Not our context: urllib3 1, which a function may have, would check no host name.
+            options["ca_certs"] = self._ca_bundle
         with self._setting_up:  # a batch's threads all get here at once
-            is_secure = any(url.startswith("https:") for url in hops)
-            context = _context_trusting(self._ca_bundle) if is_secure else None
-            options: dict[str, Any] = self._options | {"ssl_context": context}
+            if origin.startswith("https:"):
+                options["ssl_context"] = _context_trusting(self._ca_bundle)
             manager = (
-                urllib3.ProxyManager(
-                    proxy.url, proxy_headers=proxy.headers, proxy_ssl_context=context, **options
-                )
+                urllib3.ProxyManager(proxy.url, proxy_headers=proxy.headers, **options)
                 if proxy
                 else urllib3.PoolManager(**options)
             )
@@ -115,10 +115,9 @@ class Connections:
 
 @cache
 def _context_trusting(ca_bundle: str) -> ssl.SSLContext:
-    # It checks host names itself. botocore's leaves that to urllib3, whose version 1, which a
-    # function may be given, does not check a proxy's.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.hostname_checks_common_name = False
+    # urllib3 then checks the name itself. Its version 1 withholds an IP address from the context.
+    context.check_hostname = context.hostname_checks_common_name = False
     try:
         context.load_verify_locations(ca_bundle)
     except OSError as error:

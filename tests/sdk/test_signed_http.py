@@ -175,7 +175,7 @@ def test_an_unknown_certificate_is_refused(private_tls):
 def test_a_trusted_certificate_for_another_host_is_refused(private_tls):
     url, bundle = private_tls
     for client in clients("dynamodb", endpoint_url=url, verify=bundle):
-        with pytest.raises(SSLError, match=r"doesn't match|mismatch"):
+        with pytest.raises(SSLError, match="doesn't match"):
             client.scan(TableName="orders")
 
 
@@ -231,19 +231,21 @@ def test_an_error_about_a_proxy_hides_its_password(server):
         assert "secret" not in "".join(traceback.format_exception(raised.value))
 
 
-def test_a_proxy_with_another_hosts_certificate_is_refused(private_tls):
+@pytest.mark.parametrize("name", ["127.0.0.1", "other.example"])
+def test_a_tls_proxy_needs_a_certificate_for_its_own_name(private_tls, name):
     url, bundle = private_tls
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("other.example").configure_cert(context)
+    authority.issue_cert(name).configure_cert(context)
     authority.cert_pem.write_to_path(bundle, append=True)
     with running(context) as proxy:
         config = Config(proxies={"https": f"https://{proxy.address}"})
         dynamodb = clients("dynamodb", config=config, endpoint_url=url, verify=bundle)[1]
-        with pytest.raises((ProxyConnectionError, SSLError)) as raised:
+        is_own = name == "127.0.0.1"
+        with (
+            contextlib.nullcontext() if is_own else pytest.raises((ProxyConnectionError, SSLError))
+        ):
             dynamodb.scan(TableName="orders")
-    # By the handshake itself, since not every version of urllib3 looks afterwards.
-    assert "CERTIFICATE_VERIFY_FAILED" in str(raised.value.__cause__)
-    assert not proxy.tunnels
+    assert len(proxy.tunnels) == is_own
 
 
 def test_an_answer_that_is_cut_short_is_a_closed_connection():
