@@ -52,6 +52,7 @@ class Load:
 
     Attributes:
         rate: Changes a second, on all shards together.
+        hot_share: The share of writes that go to the first group, on top of its even share.
         crash_chance: How often a function dies just before a request, and how often just after.
     """
 
@@ -59,6 +60,7 @@ class Load:
     shards: int = 16
     rate: int = 2_000
     seconds: float = 20
+    hot_share: float = 0
     crash_chance: float = 0
     seed: int = 1
 
@@ -82,13 +84,15 @@ def contention() -> Iterator[Result]:
         Load(groups=20),
         Load(groups=200, seconds=15),
         Load(groups=5_000, seconds=10),
+        Load(groups=100_000, hot_share=0.1, seconds=10),
         Load(groups=20, shards=64, rate=8_000, seconds=8),
     ):
         outcome = simulate(load)
         rows.append(
             [
                 f"{load.shards} shards, {load.rate:,} changes/s",
-                *(f"{load.groups:,}", f"{outcome.most_behind:.1f} s"),
+                f"{load.groups:,}" + f", one with {load.hot_share:.0%}" * bool(load.hot_share),
+                f"{outcome.most_behind:.1f} s",
                 *(f"{outcome.write_units:.2f}", f"{outcome.read_units:.2f}"),
                 "yes" if outcome.exact else "**no**",
             ]
@@ -272,15 +276,20 @@ class _Shard:
 
     def __init__(self, number: int, load: Load, dice: random.Random) -> None:
         self.most_behind = 0.0
-        self._table = TableStream()
+        self._table = table = TableStream()
         self._unread: deque[tuple[float, Item]] = deque()
+
+        def item() -> dict[str, object]:
+            group = 0 if dice.random() < load.hot_share else dice.randrange(load.groups)
+            return {"region": _region(group), "total": dice.randrange(10**6)}
+
         at = dice.random()
         while (at := at + dice.expovariate(load.rate / load.shards)) < load.seconds:
-            key = {"pk": f"order-{number}-{dice.randrange(_ITEMS_A_SHARD):07}"}
-            item = {"region": _region(dice.randrange(load.groups)), "total": dice.randrange(10**6)}
-            change = self._table.delete(key) if dice.random() < 0.1 else self._table.put(key | item)
-            if change:
-                self._unread.append((at, change.raw))
+            change = None
+            while not change:  # a write that alters nothing would lower the rate
+                key = {"pk": f"order-{number}-{dice.randrange(_ITEMS_A_SHARD):07}"}
+                change = table.delete(key) if dice.random() < 0.1 else table.put(key | item())
+            self._unread.append((at, change.raw))
         self.changes = len(self._unread)
 
     @property

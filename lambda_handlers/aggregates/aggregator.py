@@ -9,6 +9,7 @@ before what it finds pending has been published.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
 _WARY_FOR_BATCHES = _DOUBTED_FOR_BATCHES = 30
 # Publishing takes about as long as this many full transactions.
 _TURNS_TO_PUBLISH = 2
-_LEAST_SWAPS_TO_A_GROUP = 1.15
+_LEAST_SWAPS_TO_A_GROUP, _SWAPS_OF_A_HOT_GROUP = 1.15, 4
 
 
 class Aggregator:
@@ -74,9 +75,7 @@ class Aggregator:
             batch,
             # A lost transaction is billed, so a function that has met other writers expects them.
             crowded=self._wary_for > 0,
-            # After a failure the runtime sends single items, to learn whether the tables take
-            # writes. Another lane may have applied them already, and a read would prove nothing.
-            always_write=self._doubted_for > 0 and len(batch) == 1,
+            doubted=self._doubted_for > 0,
         )
         run.apply(run.plan(definition, applied))
         self._wary_for = _WARY_FOR_BATCHES if run.met_others else max(self._wary_for - 1, 0)
@@ -89,12 +88,16 @@ class Aggregator:
 class _Run:
     """One batch's requests. Its threads share `_rows`, in which no two write the same item's."""
 
-    def __init__(self, store: RowStore, batch: Batch, *, crowded: bool, always_write: bool) -> None:
+    def __init__(self, store: RowStore, batch: Batch, *, crowded: bool, doubted: bool) -> None:
         self._store = store
         self._board = Noticeboard(store)
         self._batch = batch
         self._crowded = crowded
-        self._always_write = always_write
+        # After a failure the runtime sends single items, to learn whether the tables take
+        # writes. Another lane may have applied them already, and a read would prove nothing.
+        self._always_write = doubted and len(batch) == 1
+        # It also lets some changes wait no longer, and an audit must not get those parked.
+        self._heeds_audits = not doubted
         self._rows: Rows = {}
         self._owed: dict[Place, Change] = {}
         self._posted: set[Place] = set()
@@ -119,7 +122,7 @@ class _Run:
             for group in definition.groups_altered(definition.counted(first.old, keys), item):
                 wanted.setdefault((self._store.totals, group), first)
         self._rows = self._store.read(self._batch, wanted)
-        if self._wait_for_an_audit():
+        if self._heeds_audits and self._wait_for_an_audit():
             self._rows = self._store.read(self._batch, wanted)
         return self._still_to_do(swaps)
 
@@ -136,13 +139,13 @@ class _Run:
     def apply(self, swaps: list[Swap]) -> None:
         if swaps and not self._crowded:
             lanes = into_lanes(swaps)
-            if _is_quicker_to_spread(lanes) and _is_worth_spreading(swaps):
+            if _is_quicker_to_spread(lanes) and self._may_spread(swaps):
                 self._spread(swaps)
             else:
                 self._side_by_side(self._try_lane, lanes)
             swaps = in_order(self._crowded_out)
             self.met_others = bool(swaps)
-        if swaps and _is_worth_spreading(swaps):
+        if swaps and self._may_spread(swaps):
             self._spread(swaps)
         elif swaps:
             # A small transaction seldom meets another, and loses little if it does.
@@ -151,6 +154,12 @@ class _Run:
             publication = Publication(self._store, self._batch, self._owed)
             publication.run()
             self.met_others |= publication.met_others
+
+    def _may_spread(self, swaps: list[Swap]) -> bool:
+        return not self._board_is_full() and _is_worth_spreading(swaps)
+
+    def _board_is_full(self) -> bool:
+        return self._board.is_full(self._rows.get(self._board.place))
 
     def _try_lane(self, lane: list[Swap]) -> None:
         """Write to the groups' rows, until another writer gets in the way."""
@@ -235,6 +244,8 @@ class _Run:
                 # What it takes away is still pending, or the row is damaged. Publishing tells.
                 if len(swaps) > 1:
                     raise Rejected("halve this, to find the change")
+                if self._board_is_full():
+                    raise table.damage()
                 self._commit_with_pending(swaps)
                 return
             changed[table, group] = totals.to_row()
@@ -279,10 +290,12 @@ def _is_quicker_to_spread(lanes: list[list[Swap]]) -> bool:
 
 
 def _is_worth_spreading(swaps: list[Swap]) -> bool:
-    """If few swaps share a group, there are too many groups for one writer to publish for all."""
-    altered = [group for swap in swaps for group in swap.groups]
-    groups = set(altered)
-    return len(altered) >= _LEAST_SWAPS_TO_A_GROUP * len(groups) and not any(map(is_hashed, groups))
+    """If no group is hot and few are shared, one writer need not publish for all."""
+    swaps_of = Counter(group for swap in swaps for group in swap.groups)
+    return not any(map(is_hashed, swaps_of)) and (
+        swaps_of.total() >= _LEAST_SWAPS_TO_A_GROUP * len(swaps_of)
+        or max(swaps_of.values()) >= _SWAPS_OF_A_HOT_GROUP
+    )
 
 
 def _first_mistyped(definition: Definition, batch: Batch) -> tuple[Change, Exception] | None:

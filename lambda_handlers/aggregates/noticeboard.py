@@ -22,6 +22,7 @@ KEY = "noticeboard"
 
 _TURN, _QUIET = "turn", "quiet"
 _LONGEST_INVOCATION_SECONDS = 900
+_MOST_NOTICES = 2_000  # 150 KB, which leaves room in the row's 400 KB for the batches under way
 _NAMES_IN_AN_UPDATE = 200  # an expression may have 4 KB
 
 
@@ -39,6 +40,10 @@ class Noticeboard:
         """Return those whose writers can no longer be running."""
         limit = time.time() - _LONGEST_INVOCATION_SECONDS
         return [(self._table, key) for at, key in self._posted(row) if at < limit]
+
+    def is_full(self, row: Item | None) -> bool:
+        """Differences that a damaged group cannot take keep their notices until it is repaired."""
+        return len(row or ()) > _MOST_NOTICES
 
     def post(self, places: Sequence[Place]) -> None:
         values = {":now": {"N": f"{time.time():.3f}"}, ":format": {"N": str(PENDING_FORMAT)}}
@@ -81,7 +86,7 @@ class Noticeboard:
 
     def asks_for_quiet(self, row: Item | None) -> bool:
         """Tell whether an audit wants writers to wait."""
-        return row is not None and _QUIET in row and time.time() < float(row[_QUIET]["N"])
+        return time.time() < float((row or {}).get(_QUIET, {}).get("N", 0))
 
     @contextmanager
     def quiet(self, seconds: float) -> Iterator[None]:
@@ -105,7 +110,7 @@ class Noticeboard:
     def _posted(self, row: Item | None) -> list[tuple[float, str]]:
         row = row or {}
         keys = row.keys() - {self._table.key, "format", _TURN, _QUIET}
-        return [(float(row[key]["N"]), key) for key in keys]
+        return [(float(row[key]["N"]), key) for key in keys if "N" in row[key]]
 
 
 def _placeholders(names: list[str]) -> Iterator[dict[str, str]]:

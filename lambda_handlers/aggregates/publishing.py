@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from lambda_handlers.aggregates.noticeboard import Noticeboard
-from lambda_handlers.aggregates.row_store import MAX_ACTIONS, Crowded, Place, Rows, RowStore
+from lambda_handlers.aggregates.row_store import (
+    CONCURRENCY,
+    MAX_ACTIONS,
+    Crowded,
+    Place,
+    Rows,
+    RowStore,
+)
 from lambda_handlers.aggregates.rows import Differences, Totals, pending_in, with_pending
 from stream_constructs.runtime import Batch, Change
-from stream_constructs.runtime.bulk import Rejected
 from stream_constructs.runtime.values import Item
 
 _LOOKS_AT_ONE_TURN = 25  # about two seconds, after which its holder has probably crashed
 _MOST_HOLDERS = 60  # which leaves a transaction room for 40 groups
+_LEAST_UNSHARED = 10  # so many groups are worth a transaction, and a write to their holder
 _MOST_CHARACTERS = 400_000  # of up to 4 bytes, in holders and again in groups: under its 4 MB
 
 
@@ -55,6 +62,9 @@ class Publication:
                     continue
                 if not self._read_totals(pending, rows):
                     return
+                self._publish_unshared(pending, rows)
+                pending = _pending(rows, pending)
+                self._awaited &= set(pending)
             while self._awaited and (changed := self._next_transaction(pending, rows)):
                 self._store.commit(changed, rows)
                 pending = _pending(rows, pending)
@@ -65,6 +75,29 @@ class Publication:
                 self._finish(pending, rows)
                 return
             previous = held
+
+    def _publish_unshared(self, pending: Mapping[Place, Differences], rows: Rows) -> None:
+        """Publish, side by side, the groups that only one row holds. A long tail has many."""
+        holders = Counter(group for differences in pending.values() for group in differences)
+        if len(holders) + len(pending) <= MAX_ACTIONS:
+            return
+        errors: list[Exception] = []
+
+        def publish(place: Place) -> None:
+            left = {group: each for group, each in pending[place].items() if holders[group] == 1}
+            try:
+                while len(left) >= _LEAST_UNSHARED and (
+                    changed := self._next_transaction({place: left}, rows)
+                ):
+                    self._store.commit(changed, rows)
+                    left = {g: each for g, each in left.items() if (totals, g) not in changed}
+            except Exception as error:  # a retry must begin with a new look
+                errors.append(error)
+
+        totals, tasks = self._store.totals, [(self._batch[0], place) for place in pending]
+        self._batch.run(publish, tasks, concurrency=CONCURRENCY, ordered=False, reaches_sink=False)
+        if errors:
+            raise errors[0]
 
     def _take_turn(self, board: Item | None) -> bool:
         """Return true to go on and publish, or else wait for the writer who is doing so."""
@@ -106,14 +139,18 @@ class Publication:
         ready = self._totals_after(pending, rows).keys()
         candidates = [place for place, each in pending.items() if not ready.isdisjoint(each)]
         holders = {place: pending[place] for place in _fitting(candidates, rows, _MOST_HOLDERS)}
-        totals = self._totals_after(holders, rows)
+        if not (totals := self._totals_after(holders, rows)):
+            # The oldest take away what a later one adds, and must not keep that one waiting.
+            alone = ({place: pending[place]} for place in candidates)
+            holders = next((each for each in alone if self._totals_after(each, rows)), {})
+            totals = self._totals_after(holders, rows)
         changed: Rows = {(self._store.totals, g): each.to_row() for g, each in totals.items()}
         room = MAX_ACTIONS - len(holders)
         changed = {place: changed[place] for place in _fitting(list(changed), changed, room)}
         published = {group for _, group in changed}
         for place, differences in holders.items():
             if not published.isdisjoint(differences):
-                left = {g: each for g, each in differences.items() if g not in published}
+                left = {g: d for g, d in pending_in(rows[place]).items() if g not in published}
                 changed[place] = with_pending(rows[place], left)
         return changed
 
@@ -135,20 +172,13 @@ class Publication:
         table, board = self._store.totals, rows[self._board.place]
         for place in (self._awaited or set()) & self._owed.keys():
             refusals = filter(None, (table.refusal(rows[table, group]) for group in stuck[place]))
-            self._batch.fail(self._owed[place], next(refusals, _damage(table.name)))
+            self._batch.fail(self._owed[place], next(refusals, table.damage()))
         done = {*self._owed, *self._board.abandoned(board)} - stuck.keys()
         self._done_with = [place for place in self._board.notices(board) if place in done]
 
 
 def _pending(rows: Rows, places: Iterable[Place]) -> dict[Place, Differences]:
     return {place: found for place in places if (found := pending_in(rows[place]))}
-
-
-def _damage(table: str) -> Rejected:
-    return Rejected(
-        f"{table} does not hold what its items added to it, so something else has written there; "
-        "run verify --repair, then redrive"
-    )
 
 
 def _fitting(places: list[Place], rows: Rows, most: int) -> list[Place]:

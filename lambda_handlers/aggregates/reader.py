@@ -45,9 +45,8 @@ class TotalsReader(MirrorReader):
     def read(self, keys: Sequence[Image]) -> Sequence[object]:
         places = [(self._table, item_key(each.raw)) for each in keys]
         rows = self._store.fetch(places)
-        for row in rows.values():
-            self._table.check(row)
-        return [Contribution.from_row(rows[place]) for place in places]
+        sound = {place: row for place, row in rows.items() if not self._table.is_damaged(row)}
+        return [Contribution.from_row(sound.get(place)) for place in places]
 
     def scan(self, scan: MirrorScan) -> MirrorPage:
         rows, after = self._store.scan(

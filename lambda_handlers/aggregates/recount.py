@@ -28,6 +28,7 @@ from lambda_handlers.aggregates.row_store import (
 )
 from lambda_handlers.aggregates.rows import (
     Contribution,
+    Differences,
     Totals,
     group_key,
     pending_in,
@@ -76,12 +77,13 @@ class Auditor:
         self._board = Noticeboard(store)
         self._repairs = repair is not None
         self._only = None if repair is None else set(repair)
+        self._strays: dict[str, str] = {}
 
     def advance(self, start: dict[str, Any] | None, limit: int) -> AuditProgress:
         scan = _Pass(**start) if start else self._begin()
         before = scan.read
         if self._read_page(scan, Limit=limit):
-            return AuditProgress(read=scan.read - before, next=vars(scan))
+            return AuditProgress(read=scan.read - before, drift=self._strays, next=vars(scan))
         (drift, busy), read = self._judge(scan), scan.read - before
         if busy and scan.read <= _MOST_ROWS_IN_QUIET:
             with self._board.quiet(_QUIET_SECONDS):
@@ -92,6 +94,7 @@ class Auditor:
                     if not busy:
                         break
         following = vars(self._begin(scan.high)) if scan.high < _HASHES else None
+        drift |= self._strays
         return AuditProgress(read=read, drift=drift, unjudged=len(busy), next=following)
 
     def _recount_at_once(self, groups: set[str]) -> tuple[dict[str, str], set[str]]:
@@ -135,7 +138,9 @@ class Auditor:
         for row in rows:
             if (key := row[table.key]["S"]) == self._board.place[1]:
                 continue
-            table.check(row)
+            if table.is_damaged(row):
+                self._note_stray(scan, key, row)
+                continue
             if "group" in row:
                 found[row["group"]["S"]].append(row)
             groups = [group for group in pending_in(row) if self._covers(scan, group)]
@@ -151,6 +156,16 @@ class Auditor:
                 scan.counts[group] = totals.to_json()
                 scan.witnesses[group] = [members[0][name]["S"] for name in (table.key, "revision")]
 
+    def _note_stray(self, scan: _Pass, key: str, row: Item) -> None:
+        """A damaged contribution counts for nothing. Its item is missing, so is sent again."""
+        name, place = f"contribution {key}", (self._store.contributions, key)
+        if scan.low or (self._only is not None and name not in self._only):
+            return
+        with suppress(Overtaken):
+            if self._repairs:
+                self._store.commit({place: None}, {place: row})
+            self._strays[name] = "extra"
+
     def _judge(self, scan: _Pass) -> tuple[dict[str, str], set[str]]:
         """Return the wrong groups' problems, after any repair, and the groups that changed."""
         table, groups = self._store.totals, sorted(scan.marks.keys() | scan.counts.keys())
@@ -165,12 +180,12 @@ class Auditor:
             if group in busy or _marks(held | {(table, group): row}) != scan.marks.get(group, {}):
                 busy.add(group)
                 continue
-            if row and "format" in row:  # one with none is a stray
-                table.check(row)
+            damaged = table.is_damaged(row)
             right = replace(_counted(scan, group), values=_values_of(group, row)).to_row()
-            if held and abandoned.isdisjoint(held) and _will_add_up(group, row, held, right):
+            on_its_way = held and not damaged and abandoned.isdisjoint(held)
+            if on_its_way and _will_add_up(group, row, held, right):
                 busy.add(group)
-            elif problem := _problem(row, right) or ("different" if held else None):
+            elif problem := _problem(row, right) or ("different" if held or damaged else None):
                 drift[group], rights[group] = problem, right
 
         def repair(group: str) -> bool:
@@ -215,7 +230,7 @@ class Auditor:
         board = self._store.fetch([self._board.place])[self._board.place]
         holders: defaultdict[str, Rows] = defaultdict(dict)
         for place, row in self._store.fetch(self._board.notices(board)).items():
-            for group in pending_in(row):
+            for group in self._pending_in(row):
                 holders[group][place] = row
         return holders, set(self._board.abandoned(board))
 
@@ -223,7 +238,10 @@ class Auditor:
         """With no notice, a repair would overlook a row's differences, and so count them twice."""
         board = self._store.fetch([self._board.place])[self._board.place]
         unposted = self._store.fetch(set(places) - set(self._board.notices(board)))
-        self._board.post([place for place, row in unposted.items() if pending_in(row)])
+        self._board.post([place for place, row in unposted.items() if self._pending_in(row)])
+
+    def _pending_in(self, row: Item | None) -> Differences:
+        return {} if self._store.contributions.is_damaged(row) else pending_in(row)
 
     def _covers(self, scan: _Pass, group: str) -> bool:
         return (self._only is None or group in self._only) and scan.low <= _hash(group) < scan.high
@@ -269,15 +287,12 @@ def _problem(row: Item | None, right: Item | None) -> str | None:
     if right is None:
         return "extra"
     stored = {name: row[name] for name in right if name in row}
-    return None if "format" in row and same_item(stored, right) else "different"
+    return None if same_item(stored, right) else "different"
 
 
 def _will_add_up(group: str, row: Item | None, held: Rows, right: Item | None) -> bool:
     """Tell whether a group will be right once its pending differences are published."""
-    try:
-        total = Totals.from_row(row).plus(*(pending_in(each)[group] for each in held.values()))
-    except (LookupError, ArithmeticError, ValueError):  # edited out of shape
-        return False
+    total = Totals.from_row(row).plus(*(pending_in(each)[group] for each in held.values()))
     return total.is_possible and same_item(total.to_row(), right)
 
 

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from lambda_handlers.aggregates.rows import FORMAT, PENDING, PENDING_FORMAT
+from lambda_handlers.aggregates.rows import (
+    FORMAT,
+    PENDING,
+    PENDING_FORMAT,
+    Contribution,
+    Totals,
+    pending_in,
+)
 from stream_constructs.protocol.mirror_reader import Unreadable
 from stream_constructs.recipes.aggregates.settings import (
     CONTRIBUTIONS_KEY,
@@ -33,20 +40,40 @@ class Table:
     name: str
     key: str
     formats: tuple[str, ...]
+    parse: Callable[[Item], object]
 
     def refusal(self, row: Item | None) -> Rejected | None:
         """Return the error for a row that must be left alone."""
-        if row is None or row.get("format", {}).get("N") in self.formats:
+        if row is None:
+            return None
+        return self._foreign(row) or (self.damage() if self._is_malformed(row) else None)
+
+    def is_damaged(self, row: Item | None) -> bool:
+        """Tell `verify` whether no release wrote a row so. One of a later release ends the job."""
+        if row and (refusal := self._foreign(row)):
+            raise Unreadable(str(refusal))
+        return row is not None and self._is_malformed(row)
+
+    def damage(self) -> Rejected:
+        return Rejected(
+            f"{self.name} does not hold what its items added to it, so something else has written "
+            "there; run verify --repair, then redrive"
+        )
+
+    def _foreign(self, row: Item) -> Rejected | None:
+        if row.get("format", {}).get("N") in (None, *self.formats):
             return None
         return Rejected(
             f"the row in {self.name} is not in format {' or '.join(self.formats)}; "
             "deploy the release of stream-constructs that wrote it"
         )
 
-    def check(self, row: Item | None) -> None:
-        """End a `verify` that meets such a row."""
-        if refusal := self.refusal(row):
-            raise Unreadable(str(refusal))
+    def _is_malformed(self, row: Item) -> bool:
+        try:
+            self.parse(row)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            return True
+        return "N" not in row.get("format", {})
 
 
 Place = tuple[Table, str]
@@ -65,9 +92,12 @@ class Crowded(Overtaken):
 class RowStore:
     def __init__(self, settings: AggregatesSettings, dynamodb: DynamoDBClient) -> None:
         self.dynamodb = dynamodb
-        self.totals = Table(settings.totals_table, TOTALS_KEY, (str(FORMAT),))
+        self.totals = Table(settings.totals_table, TOTALS_KEY, (str(FORMAT),), Totals.from_row)
         self.contributions = Table(
-            settings.contributions_table, CONTRIBUTIONS_KEY, (str(FORMAT), str(PENDING_FORMAT))
+            settings.contributions_table,
+            CONTRIBUTIONS_KEY,
+            (str(FORMAT), str(PENDING_FORMAT)),
+            lambda row: (Contribution.from_row(row), pending_in(row)),
         )
 
     def read(self, batch: Batch, places: Mapping[Place, Change]) -> Rows:

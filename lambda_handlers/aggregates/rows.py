@@ -27,6 +27,7 @@ _MAX_KEY_BYTES = 2048
 # Python's default rounds at 28 digits. DynamoDB's numbers span about 300 decimal places.
 _EXACT = Context(prec=400, traps=[Inexact])
 _DYNAMODB = Context(prec=38, traps=[])
+_ZERO = Decimal(0)
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -84,7 +85,7 @@ class Totals:
         return {
             "values": {"M": self.values},
             "count": {"N": str(self.count)},
-            "sums": {"M": {name: _stored_number(self.sums[name]) for name in summed}},
+            "sums": {"M": {name: _stored_number(self.sums.get(name, _ZERO)) for name in summed}},
             "summed": {"M": {name: {"N": str(count)} for name, count in summed.items()}},
         }
 

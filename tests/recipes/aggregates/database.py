@@ -21,6 +21,13 @@ from tests.support.fake_dynamodb import FakeDynamoDB
 
 KEYS = {"Totals": "group", "Contributions": "item"}
 TOO_BIG = "the transaction is over 4 MB"
+DAMAGE = [
+    pytest.param(lambda row: row.pop("sums"), id="no-sums"),
+    pytest.param(lambda row: row.pop("format"), id="no-format"),
+    pytest.param(lambda row: row.update(sums={"M": {"amount": {"S": "lots"}}}), id="text"),
+    pytest.param(lambda row: row.update(sums={"M": {}}), id="no-amount"),
+]
+"""Edits by hand to a row of either table."""
 
 
 class Database:

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from lambda_handlers.aggregates import noticeboard
+from lambda_handlers.aggregates import noticeboard, publishing
 from stream_constructs.runtime.values import decode_item, item_id
 from stream_constructs.testing import Crash, SimulatedClock, TableStream, deliver
-from tests.recipes.aggregates.database import Database, recount
+from tests.recipes.aggregates.database import DAMAGE, Database, recount
 from tests.recipes.aggregates.test_totals import A, B, apply, put
 from tests.support.faults import aws_error
 
@@ -146,3 +146,57 @@ def test_a_batch_is_held_until_it_can_publish(table, db):
     db.dynamodb.on_request = totals_take_no_writes
     assert deliver(db.handler(), changes, clock=clock).dead_letters == []
     assert db.totals == recount(table)
+
+
+@pytest.mark.parametrize("fault", [Crash(), TimeoutError()], ids=["crash", "timeout"])
+def test_groups_that_no_two_rows_share_are_published_exactly_despite_a_fault(fault):
+    for number in itertools.count():
+        db, table = Database(), TableStream()
+        for n in range(3):
+            db.leave_pending([put(table, f"{n}-{m}", f"{n}-{m}" * (m > 9), m) for m in range(50)])
+        struck = db.fail_request(number, fault, after_it_lands=True)
+        apply(db, put(table, "last", "a", 1))
+        assert (db.totals, db.pending) == (recount(table), [])
+        if not struck:
+            break
+    assert [len(each) for each in db.dynamodb.transactions[-4:]] == [41, 41, 41, 4]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_group_edited_out_of_shape_fails_no_change_to_another(table, db, damage):
+    apply(db, put(table, "1", "a", 1))
+    db.leave_pending([put(table, "2", "a", 2), put(table, "3", "a", 3)])
+    damage(db.row("Totals", A))
+    apply(db, put(table, "4", "b", 4))
+    assert decode_item(db.row("Totals", B))["count"] == 1
+
+
+def test_junk_in_a_row_with_a_notice_or_on_the_noticeboard_fails_no_other_item(table, db):
+    db.leave_pending([put(table, "1", "a", 1), put(table, "2", "a", 2)])
+    db.pending[0]["pending"] = {"S": "[]"}
+    db.tables["Contributions"][BOARD] |= {"note": {"S": "mine"}, "quiet": {"BOOL": True}}
+    apply(db, put(table, "3", "b", 3))
+    assert db.totals == {B: (1, {"amount": 3})}
+
+
+def test_rows_that_must_wait_for_a_later_one_do_not_block_it(table, db, monkeypatch):
+    monkeypatch.setattr(publishing, "_MOST_HOLDERS", 2)
+    apply(db, *(put(table, str(n), "a", 0) for n in range(4)))
+    db.tables["Totals"].clear()
+    for n in (0, 2):
+        db.leave_pending([table.delete({"pk": str(n)}), table.delete({"pk": str(n + 1)})])
+    db.crowd_out_once()
+    apply(db, *(put(table, f"new-{n}", "ab"[n % 2], 0) for n in range(12)))
+    assert (db.totals[B], db.pending) == ((6, {"amount": 0}), [])
+
+
+def test_changes_to_a_damaged_group_cannot_fill_the_noticeboard(table, db, monkeypatch):
+    monkeypatch.setattr(noticeboard, "_MOST_NOTICES", 4)
+    apply(db, *(put(table, str(n), "a", n) for n in range(9)))
+    db.tables["Totals"].clear()
+    deletes = [table.delete({"pk": str(n)}) for n in range(9)]
+    assert len(deliver(db.handler(), deletes, batch_size=1).dead_letters) == 9
+    db.crowd_out_once()
+    apply(db, *(put(table, f"new-{n}", "b", n) for n in range(5)))
+    assert db.totals == recount(table)
+    assert len(db.tables["Contributions"][BOARD]) == 5

@@ -227,3 +227,35 @@ def test_a_writer_waits_while_an_audit_asks_for_quiet_but_no_longer(db, monkeypa
     delivery = deliver(db.handler(), [put(TableStream(clock=clock), "1", "a", 1)], clock=clock)
     assert (len(delivery.invocations), db.totals) == (1, {A: (1, {"amount": 1})})
     assert until <= clock.time() < until + 1
+
+
+@pytest.mark.parametrize("damage", database.DAMAGE)
+@pytest.mark.parametrize(
+    ("name", "key"), [("Totals", A), ("Contributions", item_key({"pk": {"S": "3"}}))]
+)
+def test_a_row_edited_out_of_shape_is_found_and_repaired(shop, db, name, key, damage):
+    damage(db.row(name, key))
+    assert ("different", A) in drift(shop.operator())
+    assert_repaired(shop, db)
+
+
+def test_a_stray_row_among_the_contributions_is_removed(shop, db):
+    db.tables["Contributions"]['["stray"]'] = {"item": {"S": "stray"}}
+    assert drift(shop.operator()) == [("extra", "contribution stray")]
+    assert_repaired(shop, db)
+
+
+def test_an_audit_gets_no_change_parked_though_its_item_failed_lately(db, monkeypatch):
+    monkeypatch.setattr(noticeboard, "time", clock := SimulatedClock())
+    table, write = TableStream(clock=clock), db.handler()
+    bad, good = put(table, "1", "a", "text"), put(table, "1", "a", 1)
+
+    def handler(event, context):
+        if event["Records"] == [good.raw]:
+            quiet = {"N": str(clock.time() + 15)}
+            db.tables["Contributions"][BOARD] = {"item": {"S": "noticeboard"}, "quiet": quiet}
+        return write(event, context)
+
+    delivery = deliver(handler, [bad, good], clock=clock, batch_size=1, outage_allowance=0)
+    assert [change.raw for change in delivery.dead_letters] == [bad.raw]
+    assert db.totals == {A: (1, {"amount": 1})}
