@@ -6,8 +6,7 @@ import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from botocore.exceptions import ConnectionError as NeverConnected
-from botocore.exceptions import SSLError
+from botocore.exceptions import ConnectTimeoutError, EndpointConnectionError
 
 from stream_constructs.protocol.relay import LATE_PUT_SECONDS
 from stream_constructs.runtime import Change
@@ -30,8 +29,8 @@ class Doubts:
         """Remember the changes of a put that failed, unless it is known to be over."""
         response = getattr(error, "response", None) or {}
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        # botocore counts any failure of TLS as one to connect, even while the answer is read.
-        never_sent = isinstance(error, NeverConnected) and not isinstance(error, SSLError)
+        # botocore's other failures to connect, of TLS or of a proxy, may come after the request.
+        never_sent = isinstance(error, EndpointConnectionError | ConnectTimeoutError)
         if never_sent or (status and status not in _GAVE_UP_WAITING):
             return
         until = self._clock.time() + LATE_PUT_SECONDS

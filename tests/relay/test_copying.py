@@ -7,7 +7,12 @@ from collections import defaultdict
 from decimal import Decimal
 
 import pytest
-from botocore.exceptions import EndpointConnectionError, SSLError
+from botocore.exceptions import (
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    ProxyConnectionError,
+    SSLError,
+)
 from hypothesis import given
 
 from lambda_handlers.relay.copier import Copier, NotLive
@@ -97,7 +102,9 @@ def test_a_put_may_land_late_by_the_stated_time_and_no_more(batch_size, latest, 
     ("error", "may_land"),
     [
         (EndpointConnectionError(endpoint_url=""), False),
+        (ConnectTimeoutError(endpoint_url=""), False),
         (SSLError(endpoint_url="", error=""), True),
+        (ProxyConnectionError(proxy_url=""), True),
     ],
 )
 def test_a_put_is_waited_for_unless_it_cannot_have_been_sent(error, may_land):
