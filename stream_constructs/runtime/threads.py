@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import os
 import sys
 import threading
 from collections import deque
@@ -61,7 +62,7 @@ def run_all(
                 report_overdue(job, error)
             wait(workers)
 
-    pool = _pool(concurrency, threading.get_ident())
+    pool = _pool(concurrency, os.getpid(), threading.get_ident())
     try:
         if isinstance(jobs, Sequence):
             waiting += jobs
@@ -97,6 +98,7 @@ def _short_turns() -> Iterator[None]:
 
 
 @cache
-def _pool(size: int, caller: int) -> ThreadPoolExecutor:
+def _pool(size: int, process: int, caller: int) -> ThreadPoolExecutor:
     # One for each calling thread, so that a job which runs jobs cannot starve its own pool.
+    # A forked process inherits pools, but not their threads.
     return ThreadPoolExecutor(size)

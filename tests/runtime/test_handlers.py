@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import threading
 import time
 import urllib.error
@@ -304,3 +305,15 @@ def _caused_by(cause):
 )
 def test_outages_are_told_from_poison(error, transient):
     assert is_transient(error) is transient
+
+
+def test_a_forked_process_gets_threads_of_its_own():
+    table, handler = TableStream(), each_change(concurrency=2)(lambda _: time.sleep(0.01))
+    changes = [table.put({"pk": pk}) for pk in "ab"]
+    deliver(handler, changes)
+    child = multiprocessing.get_context("fork").Process(
+        target=deliver, args=(handler, changes), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
