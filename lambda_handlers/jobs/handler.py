@@ -14,5 +14,6 @@ aws = Aws()
 @collecting_seldom()
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     # A new consumer each time, since a deployment may have changed its mapping or function.
-    consumer = Consumer(aws, load(Manifest, json.loads(event["manifest"])))
+    manifests = [load(Manifest, json.loads(each)) for each in event["manifests"]]
+    consumer = Consumer(aws, manifests[0], manifests)
     return run_task(consumer, event, context.get_remaining_time_in_millis() / 1000)

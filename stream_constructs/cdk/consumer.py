@@ -179,6 +179,7 @@ class StreamConsumer(Construct):
         self._operators: list[Permissions] = []
         self._jobs: Jobs | None = None
         self._filter_key: kms.IKey | None = given.get("filter_encryption")
+        self._relay: StreamRelay | None = relay
         if relay:
             relay._admit(self)
 
@@ -206,6 +207,7 @@ class StreamConsumer(Construct):
             self._binding,
             self._manifest,
             self._allow_running_jobs,
+            relay=self._relay.reader._manifest if self._relay else None,
             verify_every=verify_every,
             verify_rate=verify_rate,
         )

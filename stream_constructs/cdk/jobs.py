@@ -40,6 +40,7 @@ class Jobs(Construct):
         manifest: Manifest,
         allow_worker: Callable[[Permissions], None],
         *,
+        relay: Manifest | None,
         verify_every: Duration | None,
         verify_rate: int | None,
     ) -> None:
@@ -58,7 +59,8 @@ class Jobs(Construct):
         self.worker: lambda_.IFunction = created.function
         # The CDK's own grants would let the machine invoke every version of the worker too.
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("states.amazonaws.com"))
-        states = define_states(self, self.worker, replace(manifest, alarms=[]).to_json())
+        manifests = [replace(each, alarms=[]).to_json() for each in (manifest, relay) if each]
+        states = define_states(self, self.worker, manifests)
         self.state_machine: sfn.StateMachine = sfn.StateMachine(
             self,
             "StateMachine",

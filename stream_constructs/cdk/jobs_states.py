@@ -1,5 +1,7 @@
 """The states of a job. `operations/jobs/in_aws.py` has the tasks that they call."""
 
+from collections.abc import Sequence
+
 from aws_cdk import Duration
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
@@ -11,15 +13,18 @@ from stream_constructs.protocol.jobs import MOST_WORKERS, WORKER_SECONDS, Task
 _RETRIES = 6  # about five minutes
 
 
-def define_states(scope: Construct, worker: lambda_.IFunction, manifest: str) -> sfn.IChainable:
+def define_states(
+    scope: Construct, worker: lambda_.IFunction, manifests: Sequence[str]
+) -> sfn.IChainable:
     """Return a loop that hands out tasks, and runs a shift of workers on them, until all are done.
 
     Args:
-        manifest: The consumer's, as JSON. It may be too long for the worker's environment.
+        manifests: The consumer's and then any relay's, as JSON. They may be too long for the
+            worker's environment.
     """
 
     def call(id: str, task: Task, execution: str, **more: object) -> tasks.LambdaInvoke:
-        payload = {"task": task.value, "manifest": manifest, "execution.$": execution, **more}
+        payload = {"task": task.value, "manifests": manifests, "execution.$": execution, **more}
         state = tasks.LambdaInvoke(
             scope,
             id,

@@ -67,8 +67,9 @@ def serve(service: Service) -> Iterator[str]:
             for name, value in response.headers.items():
                 self.send_header(name, value)
             self.send_header("Content-Length", str(len(response.body)))
-            self.end_headers()
-            self.wfile.write(response.body)
+            with contextlib.suppress(ConnectionError):  # the caller has stopped waiting
+                self.end_headers()
+                self.wfile.write(response.body)
 
         do_DELETE = do_GET = do_POST = do_PUT = answer  # noqa: N815
 

@@ -65,3 +65,14 @@ def test_misuse_is_refused(stack, consumer):
         log.consumer.add_jobs(verify_every=Duration.days(1))
     with refused("add_jobs has nothing to run"):
         log.add_relay().reader.add_jobs()
+
+
+def test_a_worker_can_see_its_consumers_relay(stack):
+    copy = dynamodb.Table.from_table_name(stack, "Copy", "copy")
+    relay = StreamTable(stack, "Orders", table_props=table_props()).add_relay()
+    relay.add_consumer("Copy", handler=recipes.Replication(copy)).add_jobs()
+    mapping = stack.get_logical_id(relay.reader.mapping.node.default_child)
+    policies = resources(stack, "AWS::IAM::Policy")
+    (policy,) = (each for name, each in policies.items() if "JobsWorker" in name)
+    assert mapping in str(policy)
+    assert mapping in str(properties(stack, "AWS::StepFunctions::StateMachine"))

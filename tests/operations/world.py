@@ -126,6 +126,7 @@ class World:
         mapping |= {"FunctionArn": "arn:aws:lambda:us-east-1:0:function:Test", **self._mapping}
         services = {
             "s3": self.s3,
+            "cloudwatch": SimpleNamespace(get_metric_data=lambda **_: {"MetricDataResults": []}),
             "sqs": SimpleNamespace(
                 receive_message=lambda **_: {},
                 delete_message_batch=None,

@@ -131,11 +131,15 @@ def _allow_watching(permissions: Permissions, reader: StreamConsumer) -> None:
     """Allow what `status` needs to tell how a consumer's relay is doing."""
     allow, bucket = permissions.allow, reader.dead_letter_bucket
     allow(["cloudformation:DescribeStacks"], [Stack.of(reader).stack_id])
-    allow(["lambda:GetEventSourceMapping"], [reader.mapping.event_source_mapping_arn])
-    allow(["lambda:GetFunctionConfiguration"], [reader._binding.target.function_arn])
+    _allow_reading_lag(permissions, reader)
     allow(["s3:ListBucket"], [bucket.bucket_arn])
     _allow_reading_notes(permissions, bucket)
     permissions.allow_key(bucket.encryption_key)
+
+
+def _allow_reading_lag(permissions: Permissions, reader: StreamConsumer) -> None:
+    permissions.allow(["lambda:GetEventSourceMapping"], [reader.mapping.event_source_mapping_arn])
+    permissions.allow(["lambda:GetFunctionConfiguration"], [reader._binding.target.function_arn])
 
 
 def _allow_reading_notes(permissions: Permissions, bucket: s3.IBucket) -> None:
@@ -167,6 +171,8 @@ def allow_running_jobs(
     ):
         allow(actions, [bucket.arn_for_objects(f"{prefix}*")], wildcard_reason=_UNKNOWN_NAMES)
     permissions.allow_key(bucket.encryption_key, "kms:GenerateDataKey")
+    if relay := binding.source.relay:
+        _allow_reading_lag(permissions, cast("StreamRelay", relay.relay).reader)
 
 
 def _allow_reading_table(permissions: Permissions, binding: Binding) -> None:

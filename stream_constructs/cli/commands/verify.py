@@ -91,17 +91,12 @@ def verify(
 
 def _tell_of_a_whole_scan(consumer: Consumer, dialogue: Dialogue, request: Request) -> None:
     """Reading the table by key is quick, but a function's copy can only be scanned whole."""
-    from stream_constructs.operations import DEFAULT_RATE
     from stream_constructs.operations.jobs.part import Part
-    from stream_constructs.operations.jobs.reports import describe_duration
 
     by_key = Part(consumer.table, request.where).partitions is not None
     if by_key and consumer.manifest.function_mirror and not request.limit:
-        count = consumer.table.description.get("ItemCount", 0)
-        more = describe_duration(count / (request.rate or DEFAULT_RATE))
         dialogue.tell(
-            f"To find extra entries, it also scans the whole copy. For the table's {count:,} items "
-            f"that takes about {more} more. With --limit, it does not look for them.",
+            "To find extra entries, it also scans the whole copy. With --limit, it does not.",
             "yellow",
         )
 

@@ -62,8 +62,12 @@ def estimate(
         units += min(units, items * units_by_key)
         invocations = items / consumer.mapping["BatchSize"]
     else:
-        sides = 1 if request.limit else 2
-        units, paced = sides * (units + items * units_by_key), sides * paced
+        units += items * units_by_key
+        if not request.limit:
+            # The copy is scanned too, and each entry's item read. A function's is scanned whole.
+            count = consumer.table.description.get("ItemCount", 0)
+            entries = max(paced, count) if consumer.manifest.function_mirror else paced
+            units, paced = 2 * units, paced + entries
     seconds, workers = paced / rate, crew.size_for(rate)
     round_size = round_size_for(rate / workers)
     dollars = (

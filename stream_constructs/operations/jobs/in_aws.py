@@ -32,6 +32,7 @@ from stream_constructs.operations.jobs.journal import Busy, Journal, is_executio
 from stream_constructs.operations.jobs.patience import TooManyParked
 from stream_constructs.operations.jobs.plan import Operation, Plan, Records, Request
 from stream_constructs.operations.jobs.step import Cursor, Next, step
+from stream_constructs.operations.jobs.verify import stopped_reader
 from stream_constructs.protocol import jobs as protocol
 from stream_constructs.protocol.typed import dump, load
 from stream_constructs.sdk import services
@@ -111,9 +112,9 @@ class Tasks:
         return request.operation
 
     def _expects_drift(self) -> bool:
-        """Tell whether the consumer is paused, or the copy is being filled or repaired."""
+        """Tell whether it or its relay is paused, or the copy is being filled or repaired."""
         holders = (running(self._bucket, each) for each in (Operation.BACKFILL, Operation.REPAIR))
-        return self._consumer.mapping["State"] != "Enabled" or any(
+        return stopped_reader(self._consumer) is not None or any(
             run and not (is_execution(run) and has_ended(self._consumer, run)) for run in holders
         )
 

@@ -67,14 +67,14 @@ def open_sink(
 def check_verify(consumer: Consumer, wait: float | None) -> None:
     consumer.refuse_if_relay("verify")
     open_sink(consumer)
-    if wait is None and (reader := _stopped_reader(consumer)):
+    if wait is None and (reader := stopped_reader(consumer)):
         raise OperationError(
             f"{reader.name} is {reader.mapping['State'].lower()}, so unread "
             "changes would look like drift; resume it, or pass --wait 0"
         )
 
 
-def _stopped_reader(consumer: Consumer) -> Consumer | None:
+def stopped_reader(consumer: Consumer) -> Consumer | None:
     """Return the consumer or its relay, if that is not reading."""
     if consumer.mapping["State"] != "Enabled":
         return consumer

@@ -2,9 +2,12 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from lambda_handlers.jobs import handler as worker
+from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs import in_aws, patience
 from stream_constructs.operations.jobs.executions import find_execution, running_executions
@@ -13,6 +16,7 @@ from stream_constructs.operations.jobs.plan import Operation, Request
 from stream_constructs.operations.jobs.reports import report_jobs
 from stream_constructs.protocol.delivery_rules import DEFAULT_ALLOWANCE_SECONDS as ALLOWANCE
 from stream_constructs.protocol.jobs import Task
+from stream_constructs.protocol.manifest import Manifest
 from stream_constructs.runtime import read_changes
 from tests.operations.jobs import test_races as races
 from tests.operations.jobs.machine import Machine
@@ -306,6 +310,23 @@ def test_a_scheduled_verify_gives_way_to_a_backfill(world, machine, capsys):
 
 def test_and_to_a_pause(new_world):
     assert Machine(new_world(State="Disabled")).execute("verify", scheduled=True)["next"] == "done"
+
+
+def test_and_to_its_relays(world, monkeypatch):
+    relay = Manifest(path="Relay", is_relay=True, mapping="m", table="Test", bucket="b", queue="q")
+    operator = world.operator(relay="Relay")
+    mappings = {"uuid": operator.mapping, "m": {"State": "Disabled"}}
+    monkeypatch.setattr(Consumer, "fetch_mapping", lambda self: mappings[self.manifest.mapping])
+    monkeypatch.setattr(worker, "aws", operator.aws)
+    event = {
+        "task": "coordinate",
+        "manifests": [operator.manifest.to_json(), relay.to_json()],
+        "execution": "arn:execution:0",
+        "input": {"operation": "verify", "scheduled": True},
+        "state": {},
+    }
+    context = SimpleNamespace(get_remaining_time_in_millis=lambda: 900_000)
+    assert worker.handler(event, context) == {"next": "done", "done": {}}
 
 
 def test_a_repair_keeps_the_rate_that_its_verify_was_given_later(world, machine):

@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 from stream_constructs.operations.deployed.table_reader import TableReader
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.operations.jobs.estimate import estimate
+from stream_constructs.operations.jobs.here import CREW
 from stream_constructs.operations.jobs.part import Part
 from stream_constructs.operations.jobs.partiql import parse_condition
+from stream_constructs.operations.jobs.plan import Operation, Request
 from stream_constructs.protocol.condition import holds
 from stream_constructs.runtime import Inserted, Removed, Router, Written
 from stream_constructs.runtime.values import encode_item
@@ -189,6 +192,18 @@ def test_a_dry_run_gives_the_items_the_duration_and_the_cost(world, run, monkeyp
     monkeypatch.setenv("STREAM_CONSTRUCTS_PRICES", '{"read": 1}')
     assert "must be a JSON object" in run("backfill Shop --dry-run", status=2)
     assert (world.events, list(world.bucket)) == ([], [])
+
+
+def test_a_verify_by_key_is_estimated_to_scan_the_whole_of_a_functions_copy(world):
+    def seconds(**options):
+        request = Request(operation=Operation.VERIFY, where="pk = 'item-1'", **options)
+        return estimate(world.operator(), request, 1, CREW, in_aws=False).seconds
+
+    add_query(world.near)
+    world.fill(200)
+    assert seconds() == 2
+    world.mirror_through(None)
+    assert (seconds(), seconds(limit=5)) == (201, 1)
 
 
 def test_a_router_learns_that_an_item_left_a_route_between_two_rounds(world):
