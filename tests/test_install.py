@@ -96,7 +96,7 @@ def test_it_works_in_someone_elses_app(repository, tmp_path, source):
     functions = [
         r["Properties"]
         for r in template["Resources"].values()
-        if r["Type"] == "AWS::Lambda::Function"
+        if r["Type"] == "AWS::Lambda::Function" and "S3Key" in r["Properties"]["Code"]
     ]
     assert len(functions) == 2
     for function in functions:

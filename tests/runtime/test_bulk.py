@@ -114,7 +114,9 @@ def test_no_early_request_outlives_an_error_in_making_the_rest(error):
         time.sleep(0.05)
         return landed.extend(entries) or {}
 
-    batch = Batch(read_changes({"Records": [c.raw for c in puts(range(4))]}), Deadline(None), None)
+    batch = Batch(
+        read_changes({"Records": [c.raw for c in puts(range(4))]}), Deadline(None), None, print
+    )
     with pytest.raises(error):
         write_all(batch, writes_of(batch), send, max_entries=2, concurrency=4, send_early=True)
     assert landed == [0, 1]

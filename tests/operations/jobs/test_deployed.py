@@ -144,7 +144,7 @@ def test_a_bad_input_fails_the_execution_raises_the_alarm_and_says_why(shop):
 def test_the_schedule_starts_a_verify_whose_drift_raises_the_alarm(shop):
     shop.dynamodb.put_item(TableName="copy", Item={"pk": {"S": "unscheduled"}})
     events = shop.aws.client("events")
-    (rule,) = (each for each in events.list_rules()["Rules"] if "ScheduleExpression" in each)
+    (rule,) = (each for each in events.list_rules()["Rules"] if "JobsSchedule" in each["Name"])
     assert alarm_state(shop, "Drift") != "ALARM"
     events.put_rule(Name=rule["Name"], ScheduleExpression="rate(1 minute)")
     try:

@@ -228,6 +228,7 @@ def test_ctrl_c_finishes_the_round_and_costs_no_repeat_or_wait(world, working, m
             assert stop.wait(60)
         return not stop.is_set()
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     park(world, *(put(world, "a", v) for v in range(5)))
     with monkeypatch.context() as patch:
         patch.setattr(RateLimit, "wait", interrupt)
