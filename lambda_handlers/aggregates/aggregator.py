@@ -9,12 +9,11 @@ before what it finds pending has been published.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from itertools import chain
-from math import ceil
+from math import ceil, inf
 from typing import TYPE_CHECKING
 
 from lambda_handlers.aggregates.definition import Definition
@@ -56,7 +55,11 @@ if TYPE_CHECKING:
 _WARY_FOR_BATCHES = _DOUBTED_FOR_BATCHES = 30
 # Publishing takes about as long as this many full transactions.
 _TURNS_TO_PUBLISH = 2
-_LEAST_SWAPS_TO_A_GROUP, _SWAPS_OF_A_HOT_GROUP = 1.15, 4
+_TRIES_AT_A_GROUP = 3
+# Writers that spread and writers that do not get in each other's way. Judging by a sample of one
+# size, whatever their batches' sizes, they come to the same choice and keep to it.
+_SAMPLE = 1_000
+_LEAST_SWAPS_TO_A_GROUP, _SWAPS_OF_A_HOT_GROUP = 1.15, 8
 
 
 class Aggregator:
@@ -64,6 +67,7 @@ class Aggregator:
         self._settings = settings
         self._store = RowStore(settings, dynamodb)
         self._wary_for = self._doubted_for = 0
+        self._recent_groups: deque[str] = deque(maxlen=_SAMPLE)
 
     def apply(self, batch: Batch) -> None:
         definition = Definition(self._settings)
@@ -77,7 +81,9 @@ class Aggregator:
             crowded=self._wary_for > 0,
             doubted=self._doubted_for > 0,
         )
-        run.apply(run.plan(definition, applied))
+        swaps = run.plan(definition, applied)
+        self._recent_groups += (group for swap in swaps for group in swap.groups)
+        run.apply(swaps, self._recent_groups)
         self._wary_for = _WARY_FOR_BATCHES if run.met_others else max(self._wary_for - 1, 0)
         self._doubted_for = _DOUBTED_FOR_BATCHES if batch.failure else max(self._doubted_for - 1, 0)
         if mistyped:
@@ -101,7 +107,6 @@ class _Run:
         self._rows: Rows = {}
         self._owed: dict[Place, Change] = {}
         self._posted: set[Place] = set()
-        self._crowded_out: list[Swap] = []
         self.met_others = False
 
     def plan(self, definition: Definition, changes: Batch) -> list[Swap]:
@@ -136,45 +141,58 @@ class _Run:
             waited = True
         return waited
 
-    def apply(self, swaps: list[Swap]) -> None:
+    def apply(self, swaps: list[Swap], recent_groups: Iterable[str]) -> None:
+        can_spread = not self._board_is_full() and not any(
+            is_hashed(group) for swap in swaps for group in swap.groups
+        )
+
+        def should_spread() -> bool:
+            return can_spread and len(swaps) > 1 and _are_often_shared(recent_groups)
+
         if swaps and not self._crowded:
             lanes = into_lanes(swaps)
-            if _is_quicker_to_spread(lanes) and self._may_spread(swaps):
-                self._spread(swaps)
-            else:
-                self._side_by_side(self._try_lane, lanes)
-            swaps = in_order(self._crowded_out)
-            self.met_others = bool(swaps)
-        if swaps and self._may_spread(swaps):
+            if not (_is_quicker_to_spread(lanes) and should_spread()):
+                swaps = self._write_to_groups(lanes, tries=1)
+                self.met_others = bool(swaps)
+        if swaps and not should_spread():
+            # A small transaction seldom meets another, and loses little if it does. But it may
+            # never get at a row that others keep publishing to, and a lone change may not wait.
+            tries = _TRIES_AT_A_GROUP if len(self._batch) > 1 else 1
+            swaps = self._write_to_groups(by_group(swaps), tries=tries if can_spread else inf)
+        if swaps:
             self._spread(swaps)
-        elif swaps:
-            # A small transaction seldom meets another, and loses little if it does.
-            self._side_by_side(self._take_turns, by_group(swaps))
         if self._owed or self._board.notices(self._rows.get(self._board.place)):
             publication = Publication(self._store, self._batch, self._owed)
             publication.run()
             self.met_others |= publication.met_others
 
-    def _may_spread(self, swaps: list[Swap]) -> bool:
-        return not self._board_is_full() and _is_worth_spreading(swaps)
-
     def _board_is_full(self) -> bool:
         return self._board.is_full(self._rows.get(self._board.place))
 
-    def _try_lane(self, lane: list[Swap]) -> None:
-        """Write to the groups' rows, until another writer gets in the way."""
+    def _write_to_groups(self, lanes: list[list[Swap]], *, tries: float) -> list[Swap]:
+        """Return the swaps that are left, in the lanes that lost so many tries to other writers."""
         crowded_out: list[Swap] = []
 
-        def commit(swaps: list[Swap]) -> None:
-            if not crowded_out:
-                with suppress(Crowded):
-                    self._commit_with_totals(swaps)
-                    return
-            crowded_out.extend(swaps)
+        def write(lane: list[Swap]) -> None:
+            lost = 0
 
-        for swaps in into_transactions(lane):
-            self._write(commit, swaps)
-        self._crowded_out += crowded_out
+            def commit(swaps: list[Swap]) -> None:
+                nonlocal lost
+                if lost < tries:
+                    try:
+                        self._commit_with_totals(swaps)
+                        return
+                    except Crowded:
+                        lost += 1
+                        if lost < tries:
+                            raise
+                crowded_out.extend(swaps)
+
+            for swaps in into_transactions(lane):
+                self._write(commit, swaps)
+
+        self._side_by_side(write, lanes)
+        return in_order(crowded_out)
 
     def _spread(self, swaps: list[Swap]) -> None:
         """Write only the items' rows, which no other shard wants, and leave the totals pending."""
@@ -184,10 +202,6 @@ class _Run:
         holders = [each[0].place for each in transactions]
         self._batch.run(self._post, [(swaps[0].change, holders)], reaches_sink=False)
         self._side_by_side(partial(self._write, self._commit_with_pending), transactions)
-
-    def _take_turns(self, lane: list[Swap]) -> None:
-        for swaps in into_transactions(lane):
-            self._write(self._commit_with_totals, swaps)
 
     def _side_by_side(self, work: Callable[[list[Swap]], None], lanes: list[list[Swap]]) -> None:
         tasks = [(lane[0].change, lane) for lane in lanes]
@@ -289,12 +303,12 @@ def _is_quicker_to_spread(lanes: list[list[Swap]]) -> bool:
     return turns > ceil(sum(map(len, lanes)) / MAX_ACTIONS / CONCURRENCY) + _TURNS_TO_PUBLISH
 
 
-def _is_worth_spreading(swaps: list[Swap]) -> bool:
+def _are_often_shared(groups: Iterable[str]) -> bool:
     """If no group is hot and few are shared, one writer need not publish for all."""
-    swaps_of = Counter(group for swap in swaps for group in swap.groups)
-    return not any(map(is_hashed, swaps_of)) and (
-        swaps_of.total() >= _LEAST_SWAPS_TO_A_GROUP * len(swaps_of)
-        or max(swaps_of.values()) >= _SWAPS_OF_A_HOT_GROUP
+    counts = Counter(groups)
+    return (
+        counts.total() >= _LEAST_SWAPS_TO_A_GROUP * len(counts)
+        or max(counts.values()) >= _SWAPS_OF_A_HOT_GROUP
     )
 
 

@@ -200,3 +200,15 @@ def test_changes_to_a_damaged_group_cannot_fill_the_noticeboard(table, db, monke
     apply(db, *(put(table, f"new-{n}", "b", n) for n in range(5)))
     assert db.totals == recount(table)
     assert len(db.tables["Contributions"][BOARD]) == 5
+
+
+@pytest.mark.parametrize("groups", ["a", "abc"])
+def test_a_writer_that_keeps_losing_its_groups_leaves_them_to_the_publisher(table, db, groups):
+    def others_hold_the_totals(operation, request):
+        db.dynamodb.rejects = lambda: operation == "transact_write_items" and not db.pending
+        if all("Totals" not in str(each) for each in request.get("TransactItems", ())):
+            db.dynamodb.rejects = lambda: False
+
+    db.dynamodb.on_request = others_hold_the_totals
+    apply(db, *(put(table, group, group, 1) for group in groups))
+    assert (db.totals, db.pending) == (recount(table), [])
