@@ -2,7 +2,8 @@
 
 The deployed handler's own code runs, one thread at a time, on a clock that only requests and pauses
 move. So the figures are the same on any machine. A transaction holds its rows from start to end,
-even one that is cancelled, and is billed in full either way.
+even one that is cancelled, and is billed in full either way. CPU time is charged by the change, so
+publishing takes none of its own.
 """
 
 import heapq
@@ -83,6 +84,7 @@ def contention() -> Iterator[Result]:
         Load(groups=1),
         Load(groups=20),
         Load(groups=200, seconds=15),
+        Load(groups=1_000, seconds=15),
         Load(groups=5_000, seconds=10),
         Load(groups=100_000, hot_share=0.1, seconds=10),
         Load(groups=20, shards=64, rate=8_000, seconds=8),

@@ -59,7 +59,7 @@ _TRIES_AT_A_GROUP = 3
 # Writers that spread and writers that do not get in each other's way. Judging by a sample of one
 # size, whatever their batches' sizes, they come to the same choice and keep to it.
 _SAMPLE = 1_000
-_LEAST_SWAPS_TO_A_GROUP, _SWAPS_OF_A_HOT_GROUP = 1.15, 8
+_LEAST_SWAPS_TO_A_GROUP, _SWAPS_OF_A_HOT_GROUP = 1.4, 8
 
 
 class Aggregator:

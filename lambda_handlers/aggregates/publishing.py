@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from math import ceil
 
 from lambda_handlers.aggregates.noticeboard import Noticeboard
 from lambda_handlers.aggregates.row_store import (
@@ -20,8 +21,11 @@ from stream_constructs.runtime.values import Item
 
 _LOOKS_AT_ONE_TURN = 25  # about two seconds, after which its holder has probably crashed
 _MOST_HOLDERS = 60  # which leaves a transaction room for 40 groups
-_LEAST_UNSHARED = 10  # so many groups are worth a transaction, and a write to their holder
+_HOLDERS_IN_A_LANE = 20
+_LEAST_IN_A_LANE = 10  # so many differences are worth a transaction, and a write to their holder
 _MOST_CHARACTERS = 400_000  # of up to 4 bytes, in holders and again in groups: under its 4 MB
+
+_Pending = Mapping[Place, Differences]
 
 
 class Publication:
@@ -62,8 +66,10 @@ class Publication:
                     continue
                 if not self._read_totals(pending, rows):
                     return
-                self._publish_unshared(pending, rows)
-                pending = _pending(rows, pending)
+                for rounds in (_unshared, _in_rotation):
+                    for lanes in rounds(pending):
+                        self._side_by_side(lanes, rows)
+                    pending = _pending(rows, pending)
                 self._awaited &= set(pending)
             while self._awaited and (changed := self._next_transaction(pending, rows)):
                 self._store.commit(changed, rows)
@@ -76,25 +82,26 @@ class Publication:
                 return
             previous = held
 
-    def _publish_unshared(self, pending: Mapping[Place, Differences], rows: Rows) -> None:
-        """Publish, side by side, the groups that only one row holds. A long tail has many."""
-        holders = Counter(group for differences in pending.values() for group in differences)
-        if len(holders) + len(pending) <= MAX_ACTIONS:
-            return
-        errors: list[Exception] = []
+    def _side_by_side(self, lanes: list[_Pending], rows: Rows) -> None:
+        """Publish the bulk of some differences. No two lanes may share a row or a group."""
+        totals, errors = self._store.totals, list[Exception]()
 
-        def publish(place: Place) -> None:
-            left = {group: each for group, each in pending[place].items() if holders[group] == 1}
+        def publish(left: _Pending) -> None:
             try:
-                while len(left) >= _LEAST_UNSHARED and (
-                    changed := self._next_transaction({place: left}, rows)
+                while sum(map(len, left.values())) >= _LEAST_IN_A_LANE and (
+                    changed := self._next_transaction(left, rows)
                 ):
                     self._store.commit(changed, rows)
-                    left = {g: each for g, each in left.items() if (totals, g) not in changed}
+                    left = {
+                        place: {g: d for g, d in each.items() if (totals, g) not in changed}
+                        if place in changed
+                        else each
+                        for place, each in left.items()
+                    }
             except Exception as error:  # a retry must begin with a new look
                 errors.append(error)
 
-        totals, tasks = self._store.totals, [(self._batch[0], place) for place in pending]
+        tasks = [(self._batch[0], lane) for lane in lanes]
         self._batch.run(publish, tasks, concurrency=CONCURRENCY, ordered=False, reaches_sink=False)
         if errors:
             raise errors[0]
@@ -125,7 +132,7 @@ class Publication:
             return None
         return rows | {p: holders[p] for p in places if not p[0].refusal(holders[p])}
 
-    def _read_totals(self, pending: Mapping[Place, Differences], rows: Rows) -> bool:
+    def _read_totals(self, pending: _Pending, rows: Rows) -> bool:
         found = self._read([(self._store.totals, g) for each in pending.values() for g in each])
         rows.update(found or {})
         return found is not None
@@ -134,7 +141,7 @@ class Publication:
         rows = self._store.read(self._batch, dict.fromkeys(places, self._batch[0]))
         return rows if self._batch.wants(self._batch[0]) else None
 
-    def _next_transaction(self, pending: Mapping[Place, Differences], rows: Rows) -> Rows:
+    def _next_transaction(self, pending: _Pending, rows: Rows) -> Rows:
         """Return the rows to write to publish as much as fits, oldest first. None may be."""
         ready = self._totals_after(pending, rows).keys()
         candidates = [place for place, each in pending.items() if not ready.isdisjoint(each)]
@@ -154,7 +161,7 @@ class Publication:
                 changed[place] = with_pending(rows[place], left)
         return changed
 
-    def _totals_after(self, pending: Mapping[Place, Differences], rows: Rows) -> dict[str, Totals]:
+    def _totals_after(self, pending: _Pending, rows: Rows) -> dict[str, Totals]:
         """Return the new totals of each group that can take its differences."""
         by_group = defaultdict(list)
         for differences in pending.values():
@@ -168,7 +175,7 @@ class Publication:
         }
         return {group: totals for group, totals in after.items() if totals.is_possible}
 
-    def _finish(self, stuck: Mapping[Place, Differences], rows: Rows) -> None:
+    def _finish(self, stuck: _Pending, rows: Rows) -> None:
         table, board = self._store.totals, rows[self._board.place]
         for place in (self._awaited or set()) & self._owed.keys():
             refusals = filter(None, (table.refusal(rows[table, group]) for group in stuck[place]))
@@ -179,6 +186,36 @@ class Publication:
 
 def _pending(rows: Rows, places: Iterable[Place]) -> dict[Place, Differences]:
     return {place: found for place in places if (found := pending_in(rows[place]))}
+
+
+def _unshared(pending: _Pending) -> Iterator[list[_Pending]]:
+    """Yield a lane for each row, with the groups that no other holds. A long tail has many."""
+    holders = Counter(group for each in pending.values() for group in each)
+    if len(holders) + len(pending) > MAX_ACTIONS:
+        yield [
+            {place: {g: difference for g, difference in each.items() if holders[g] == 1}}
+            for place, each in pending.items()
+        ]
+
+
+def _in_rotation(pending: _Pending) -> Iterator[list[_Pending]]:
+    """Yield rounds of lanes, in which each share of the rows meets each share of the groups once.
+
+    Otherwise a backlog on many groups would take longer to publish than it took to build up.
+    """
+    groups = dict.fromkeys(group for each in pending.values() for group in each)
+    count = min(ceil(len(pending) / _HOLDERS_IN_A_LANE), len(groups) // MAX_ACTIONS)
+    if count < 2:
+        return
+    places, share = list(pending), {group: n % count for n, group in enumerate(groups)}
+    for turn in range(count):
+        yield [
+            {
+                place: {g: d for g, d in pending[place].items() if share[g] == (n + turn) % count}
+                for place in places[n::count]
+            }
+            for n in range(count)
+        ]
 
 
 def _fitting(places: list[Place], rows: Rows, most: int) -> list[Place]:

@@ -212,3 +212,16 @@ def test_a_writer_that_keeps_losing_its_groups_leaves_them_to_the_publisher(tabl
     db.dynamodb.on_request = others_hold_the_totals
     apply(db, *(put(table, group, group, 1) for group in groups))
     assert (db.totals, db.pending) == (recount(table), [])
+
+
+def test_a_backlog_on_many_shared_groups_is_published_in_lanes_that_never_meet(db, monkeypatch):
+    monkeypatch.setattr(publishing, "_HOLDERS_IN_A_LANE", 3)
+    table = TableStream()
+    for n in range(6):
+        groups = [str((n * 35 + m % 70) % 210) for m in range(100)]
+        db.leave_pending([put(table, f"{n}-{m}", group, m) for m, group in enumerate(groups)])
+    db.dynamodb.transactions.clear()
+    apply(db, put(table, "last", "a", 1))
+    assert (db.totals, db.pending, db.dynamodb.refused) == (recount(table), [], {})
+    holders = [sum(name == "Contributions" for name, _ in t) for t in db.dynamodb.transactions]
+    assert max(holders) == 3
