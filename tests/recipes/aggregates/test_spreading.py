@@ -185,8 +185,11 @@ def test_rows_that_must_wait_for_a_later_one_do_not_block_it(table, db, monkeypa
     db.tables["Totals"].clear()
     for n in (0, 2):
         db.leave_pending([table.delete({"pk": str(n)}), table.delete({"pk": str(n + 1)})])
-    db.crowd_out_once()
-    apply(db, *(put(table, f"new-{n}", "ab"[n % 2], 0) for n in range(12)))
+    for row in db.pending:
+        db.tables["Contributions"][BOARD][row["item"]["S"]] = {"N": "1"}
+    changes = [put(table, f"new-{n}", "ab"[n % 2], 0) for n in range(12)]
+    db.leave_pending(changes)
+    apply(db, *changes)
     assert (db.totals[B], db.pending) == ((6, {"amount": 0}), [])
 
 
