@@ -74,7 +74,7 @@ def verify(
             dialogue.finish(result, f"{summary}.", trouble=bool(wrong))
             return
         if wrong and Operation.REPAIR not in outcomes:
-            dialogue.confirm(f"Repair {wrong:,} of the {checked:,} items checked?", result)
+            dialogue.confirm(f"Repair the {wrong:,} that drifted, of {checked:,} checked?", result)
     if Operation.REPAIR not in outcomes:
         outcomes = runner.run(repairing, wrong)
     tally = outcomes[Operation.REPAIR].last_run

@@ -32,8 +32,8 @@ def footprint(totals: dynamodb.ITable, contributions: dynamodb.ITable) -> Footpr
                 for price in ("read_unit", "write_unit")
             ),
         ],
-        batch_ms=34,
-        change_ms=0.4,
+        batch_ms=35,
+        change_ms=0.2,
         notes=[
             f"Each change is taken to alter a total, and a batch at most {_GROUPS_IN_A_BATCH} "
             "groups.",

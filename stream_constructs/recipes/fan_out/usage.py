@@ -26,4 +26,4 @@ def footprint(schema: StreamSchema, target: sns.ITopic | events.IEventBus) -> Fo
     else:
         usage = [message("sns_request", shared_by=10)]
     notes = ["Deliveries to subscribers are left out."]
-    return Footprint(usage=usage, batch_ms=11, change_ms=0.9, notes=notes)
+    return Footprint(usage=usage, batch_ms=11, change_ms=0.25, notes=notes)

@@ -47,7 +47,7 @@ def footprint(
         ]
     else:
         usage += _comprehend(settings)
-    return Footprint(usage=usage, batch_ms=90, change_ms=4, notes=notes)
+    return Footprint(usage=usage, batch_ms=100, change_ms=2.2, notes=notes)
 
 
 def _comprehend(settings: ModerationSettings) -> Iterator[Usage]:

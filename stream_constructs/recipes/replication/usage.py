@@ -9,5 +9,5 @@ def footprint(target: dynamodb.ITable) -> Footprint:
     return Footprint(
         usage=[Usage(price="write_unit", table=target.node.path, items=1, kept_per_item=True)],
         batch_ms=11,
-        change_ms=0.15,
+        change_ms=0.08,
     )
