@@ -77,7 +77,7 @@ def test_a_verify_by_key_tells_that_it_scans_the_whole_copy(run, options, told):
     run.world.fill(50)
     run.world.near.query = lambda **_: {"Items": []}
     plan = run(f"verify Shop --dry-run --wait 0 --rate 2 --where {options}")
-    assert ("50 items that takes about 25 s more" in plan) is told
+    assert ("scans the whole copy" in plan) is told
 
 
 def redirect_stdout_of(handler):
