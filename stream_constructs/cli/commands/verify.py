@@ -34,6 +34,7 @@ def verify(
 ) -> None:
     """Compare the copy that a consumer keeps with its table. Exits with 1 if drift remains."""
     from stream_constructs.cli.running_jobs import Runner
+    from stream_constructs.operations.jobs.audit import check_all_judged
     from stream_constructs.operations.jobs.coordinating import count_to_scan, unfinished_plan
     from stream_constructs.operations.jobs.plan import Operation, Request
     from stream_constructs.operations.jobs.reports import describe_duration
@@ -45,6 +46,8 @@ def verify(
     repairing = request.turned_to(Operation.REPAIR)
     runner = Runner(consumer=consumer, dialogue=dialogue, stay_here=here, detach=detach)
     runner.check(request)
+    if repair:
+        runner.check(repairing)
     if request.cancel:
         runner.cancel(request, [Operation.VERIFY, Operation.REPAIR])
         return
@@ -74,6 +77,7 @@ def verify(
             dialogue.finish(result, f"{summary}.", trouble=bool(wrong))
             return
         if wrong and Operation.REPAIR not in outcomes:
+            check_all_judged(consumer, found)
             dialogue.confirm(f"Repair the {wrong:,} that drifted, of {checked:,} checked?", result)
     if Operation.REPAIR not in outcomes:
         outcomes = runner.run(repairing, wrong)

@@ -1,8 +1,13 @@
 """Checking and repairing what a sink derives from many items, such as a total.
 
 No item's keys lead to such an entry, so the sink's function does the work, a round at a time.
+
+Sending an item adds to such an entry whatever the item's own entry lacks. If that was lost or
+edited, the total has it already, and would count it twice. Only an audit can tell, so a repair
+sends no item until every derived entry has been judged, and put right if need be.
 """
 
+import shlex
 from collections import Counter
 
 from stream_constructs.operations.deployed.bucket import Bucket
@@ -11,13 +16,31 @@ from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.checkpoint import Claim
 from stream_constructs.operations.jobs.function_sink import FunctionSink
 from stream_constructs.operations.jobs.key_lists import KeyLists, Row
-from stream_constructs.operations.jobs.plan import Tally
+from stream_constructs.operations.jobs.plan import Outcome, Tally
 from stream_constructs.operations.jobs.step import Worker
 from stream_constructs.protocol.mirror_reader import AuditProgress, MirrorAudit
 
 AUDIT_TASK = "audit"
 
 _NAME = "derived"
+
+
+class TooBusy(OperationError):
+    """A repair sends no item, since some derived entries would not keep still."""
+
+    def __init__(self, consumer: Consumer, count: int) -> None:
+        name = shlex.quote(consumer.name)
+        super().__init__(
+            f"{count:,} derived entries, such as totals, kept changing, and until they are "
+            "recounted a repair could count an item twice; pause the consumer, run "
+            f"`stream-constructs verify {name} --repair --wait 0`, and resume it"
+        )
+
+
+def check_all_judged(consumer: Consumer, found: Outcome) -> None:
+    """Raise if what a verify found cannot safely be repaired."""
+    if found.drift and found.unjudged_derived:
+        raise TooBusy(consumer, found.unjudged_derived)
 
 
 def check_derived(consumer: Consumer, worker: Worker, claim: Claim) -> None:
@@ -39,10 +62,13 @@ def repair_derived(consumer: Consumer, worker: Worker, claim: Claim) -> None:
     page = claim.checkpoint.position["page"]
     rows, rest = KeyLists(Bucket(consumer)).page(page)
     progress = _round(consumer, worker, claim, [keys[_NAME]["S"] for keys, _ in rows])
+    repaired = Tally(scanned=len(progress.drift), sent=len(progress.drift))
+    if progress.unjudged and claim.checkpoint.drift:
+        claim.change(repaired, position={"page": page})  # the next run recounts from the start
+        raise TooBusy(consumer, progress.unjudged)
     page = rest if progress.next is None else page
-    repaired = len(progress.drift)
     claim.change(
-        Tally(scanned=repaired, sent=repaired, unjudged=progress.unjudged),
+        repaired + Tally(unjudged=progress.unjudged),
         position={"page": page, "at": progress.next} if page else None,
     )
 

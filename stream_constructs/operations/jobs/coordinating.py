@@ -11,7 +11,7 @@ from stream_constructs.operations import DEFAULT_RATE
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
-from stream_constructs.operations.jobs.audit import AUDIT_TASK
+from stream_constructs.operations.jobs.audit import AUDIT_TASK, check_all_judged
 from stream_constructs.operations.jobs.backfill import Backfill, check_backfill
 from stream_constructs.operations.jobs.board import Board
 from stream_constructs.operations.jobs.checkpoint import Checkpoint
@@ -28,7 +28,7 @@ from stream_constructs.operations.jobs.plan import (
     Tally,
     scope_of,
 )
-from stream_constructs.operations.jobs.repair import Repair
+from stream_constructs.operations.jobs.repair import Repair, check_repair
 from stream_constructs.operations.jobs.step import Cursor
 from stream_constructs.operations.jobs.verify import Verify, check_verify, open_sink
 
@@ -60,6 +60,8 @@ def check_request(consumer: Consumer, request: Request) -> None:
     else:
         compares = request.operation is Operation.VERIFY and not request.cancel
         check_verify(consumer, request.wait if compares else 0)
+        if request.repair or request.operation is Operation.REPAIR:
+            check_repair(consumer, request)
     Part(consumer.table, request.where)
 
 
@@ -134,13 +136,15 @@ def next_shift(job: Job, deadline: float) -> Shift:
 
 def _finish(job: Job, places: dict[str, Checkpoint], tally: Tally, deadline: float) -> Outcome:
     last_run = tally - (job.board.before or Tally())
+    audit = places.get(AUDIT_TASK, Checkpoint())
     outcome = Outcome(
         plan=job.plan,
         tally=tally,
         last_run=replace(last_run, sent=max(0, last_run.sent)),
         resumed=job.board.resumed,
         drift=[first for task in places if task != AUDIT_TASK for first in places[task].drift],
-        derived=next(iter(places.get(AUDIT_TASK, Checkpoint()).drift), None),
+        derived=next(iter(audit.drift), None),
+        unjudged_derived=audit.tally.unjudged,
         ended=time.time(),
     )
     job.check_run()
@@ -185,6 +189,7 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
         found = Records(bucket, Operation.VERIFY).outcome()
         if not found or scope_of(found.plan.where, found.plan.limit) != request.scope:
             raise OperationError("the last verify was not of these items; verify them again")
+        check_all_judged(consumer, found)
         count = found.tally.drift
         tasks = min(len(found.drift), math.ceil(count / _DRIFT_IN_A_TASK))
         plan = replace(plan, segments=tasks, expected=count, drift=found.drift)

@@ -16,6 +16,7 @@ from botocore.exceptions import ClientError
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.operations.jobs.audit import TooBusy
 from stream_constructs.operations.jobs.board import Board, BucketBoard
 from stream_constructs.operations.jobs.coordinating import (
     SHIFT_SECONDS,
@@ -85,7 +86,7 @@ class Tasks:
         deadline = self._killed_at - self._consumer.function["Timeout"] - _SECONDS_TO_CONFIRM
         try:
             result = step(job, cursor, max(deadline, time.time() + _LEAST_STEP_SECONDS))
-        except TooManyParked as error:
+        except (TooBusy, TooManyParked) as error:
             job.sync()
             return self.give_up(state, str(error))
         if (steps := state.get("steps", 0) + 1) >= _MOST_STEPS_IN_A_SHIFT:

@@ -181,6 +181,7 @@ class Outcome:
         last_run: Those of the run that finished it.
         drift: For a verify, the first page of each list of drifted keys.
         derived: The same for the list of derived entries, such as totals.
+        unjudged_derived: How many of the tally's `unjudged` are derived entries.
         ended: When it was finished.
     """
 
@@ -190,6 +191,7 @@ class Outcome:
     resumed: bool
     drift: list[str] = field(default_factory=list)
     derived: str | None = None
+    unjudged_derived: int = 0
     ended: float = 0
 
     @property

@@ -2,17 +2,28 @@
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
+from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.audit import repair_derived
 from stream_constructs.operations.jobs.checkpoint import Checkpoint, Claim
 from stream_constructs.operations.jobs.journal import distinct
 from stream_constructs.operations.jobs.key_lists import KeyLists
-from stream_constructs.operations.jobs.plan import Plan, Tally
+from stream_constructs.operations.jobs.plan import Plan, Request, Tally
 from stream_constructs.operations.jobs.snapshots import sight
 from stream_constructs.operations.jobs.step import Worker
+from stream_constructs.operations.jobs.verify import open_sink
 from stream_constructs.runtime import Origin
 from stream_constructs.runtime.values import Item
 
 _MOST_PAGES_IN_A_ROUND = 100
+
+
+def check_repair(consumer: Consumer, request: Request) -> None:
+    if request.scope and not request.cancel and open_sink(consumer).layout().derives:
+        raise OperationError(
+            f"{consumer.name} derives entries, such as totals, that only a whole verify recounts, "
+            "so repairing some items could count one twice; run verify --repair without --where "
+            "or --limit"
+        )
 
 
 class Repair:

@@ -12,6 +12,8 @@ from lambda_handlers.aggregates.rows import item_key
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.runtime.values import item_id, same_item
 from stream_constructs.testing import SimulatedClock, TableStream, deliver
+from tests.cli.test_sending import run  # noqa: F401
+from tests.operations.jobs.machine import Machine
 from tests.operations.running import drift, repair, verify
 from tests.operations.world import Killed
 from tests.recipes.aggregates import database
@@ -79,6 +81,20 @@ def test_an_item_whose_contribution_was_lost_is_not_counted_twice(shop, db):
     forget(db, "Contributions", item_key({"pk": {"S": "3"}}))
     assert drift(shop.operator()) == [("different", A), ("missing", "3")]
     assert_repaired(shop, db)
+
+
+@pytest.mark.parametrize("part", [{"where": "amount = 3"}, {"limit": 30}])
+def test_a_repair_of_part_of_the_table_is_refused_since_nothing_was_recounted(shop, db, part):
+    forget(db, "Contributions", item_key({"pk": {"S": "3"}}))
+    assert drift(shop.operator(), **part) == [("missing", "3")]
+    with pytest.raises(OperationError, match="without --where or --limit"):
+        repair(shop.operator(), **part)
+    assert db.totals == database.recount(shop.source)
+
+
+def test_the_command_refuses_that_before_it_compares(shop, db, run):  # noqa: F811
+    assert "without --where" in run("verify Shop --repair --limit 5 --wait 0", status=2)
+    assert not shop.bucket
 
 
 def test_a_missing_row_gets_back_values_of_every_type(world, db):
@@ -184,6 +200,42 @@ def test_a_busy_group_of_a_large_table_is_neither_judged_nor_repaired(shop, db, 
     told = []
     assert drift(shop.operator(), wait=1, notify=told.append) == []
     assert any("pause the consumer" in each for each in told)
+
+
+@pytest.fixture
+def large_shop(shop, db, monkeypatch):
+    """It is too large to be held still, and an item of group A has lost its contribution."""
+    monkeypatch.setattr(recount, "_MOST_ROWS_IN_QUIET", 10)
+    forget(db, "Contributions", item_key({"pk": {"S": "3"}}))
+    return shop
+
+
+def test_no_item_is_sent_if_the_verify_left_a_group_unjudged(large_shop, db, run):  # noqa: F811
+    keep_writing(large_shop, db, random.Random(1), "a")
+    output = run("verify Shop --repair --wait 1 --rate 1000000", status=2)
+    assert "stream-constructs verify Shop/Orders --repair --wait 0" in output
+    with pytest.raises(OperationError, match="pause"):
+        repair(large_shop.operator())
+    assert db.totals == database.recount(large_shop.source)
+
+    db.dynamodb.on_request = lambda *_: None
+    verify(large_shop.operator())
+    assert_repaired(large_shop, db)
+
+
+@pytest.mark.parametrize("in_aws", [False, True])
+def test_no_item_is_sent_until_a_wrong_group_is_still_enough_to_repair(large_shop, db, in_aws):
+    verify(large_shop.operator())
+    keep_writing(large_shop, db, random.Random(1), "a")
+    if in_aws:
+        assert "pause" in Machine(large_shop).execute("repair")["cause"]
+    else:
+        with pytest.raises(OperationError, match="pause"):
+            repair(large_shop.operator())
+    assert db.totals == database.recount(large_shop.source)
+
+    db.dynamodb.on_request = lambda *_: None
+    assert_repaired(large_shop, db)
 
 
 def test_a_group_that_came_and_went_during_the_scan_is_not_missing(world, db, monkeypatch):
