@@ -160,7 +160,10 @@ def tidy_up(job: Job, tasks: list[str], deadline: float) -> None:
     Records(job.bucket, job.plan.operation).delete_plan(job.scope)
     if job.plan.operation is Operation.VERIFY:
         repairs = Records(job.bucket, Operation.REPAIR).plans()
-        in_use = {job.plan.id, *(plan.id for plan in Records(job.bucket, Operation.VERIFY).plans())}
+        verifies = Records(job.bucket, Operation.VERIFY)
+        in_use = {job.plan.id, *(plan.id for plan in verifies.plans())}
+        if whole := verifies.whole_outcome():
+            in_use.add(whole.plan.id)
         firsts = (first for plan in repairs for first in (*plan.drift, plan.derived))
         in_use.update(map(plan_of, filter(None, firsts)))
         KeyLists(job.bucket).sweep(in_use, deadline)
@@ -186,7 +189,8 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
         audits = layout.derives and request.where is None
         return replace(plan, sink_segments=layout.segments, audits=audits)
     if request.operation is Operation.REPAIR:
-        found = Records(bucket, Operation.VERIFY).outcome()
+        verifies = Records(bucket, Operation.VERIFY)
+        found = verifies.outcome() if request.scope else verifies.whole_outcome()
         if not found or scope_of(found.plan.where, found.plan.limit) != request.scope:
             raise OperationError("the last verify was not of these items; verify them again")
         check_all_judged(consumer, found)

@@ -26,7 +26,7 @@ class Operation(StrEnum):
     BACKFILL = "backfill"
     VERIFY = "verify"
     REPAIR = "repair"
-    """Sends the drift that the last verify found."""
+    """Sends the drift that the last verify of the same items found."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +171,11 @@ class Plan:
     audits: bool = False
     derived: str | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it covers every item. One that only cancels another has no segments."""
+        return self.where is None and self.limit is None and self.segments > 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
@@ -204,7 +209,7 @@ class Outcome:
 
 
 class Records:
-    """The plans and the last outcome of one operation, in the consumer's bucket."""
+    """The plans and the last outcomes of one operation, in the consumer's bucket."""
 
     def __init__(self, bucket: Bucket, operation: Operation) -> None:
         self._bucket = bucket
@@ -229,7 +234,15 @@ class Records:
     def outcome(self) -> Outcome | None:
         return self._get(f"{self._prefix}result", Outcome)
 
+    def whole_outcome(self) -> Outcome | None:
+        """Return that of the last job on every item, whatever trials have run since."""
+        if (last := self.outcome()) and last.plan.is_whole:
+            return last
+        return self._get(f"{self._prefix}whole-result", Outcome)
+
     def save_outcome(self, outcome: Outcome) -> None:
+        if not outcome.plan.is_whole and (last := self.outcome()) and last.plan.is_whole:
+            self._bucket.put(f"{self._prefix}whole-result", versioned(last))
         self._bucket.put(f"{self._prefix}result", versioned(outcome))
 
     def _plan_key(self, scope: str) -> str:

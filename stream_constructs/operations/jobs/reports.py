@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from stream_constructs.operations.deployed.bucket import Bucket
@@ -10,7 +10,7 @@ from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.jobs.board import Board, BucketBoard
 from stream_constructs.operations.jobs.executions import last_ending, name_of, running_executions
 from stream_constructs.operations.jobs.journal import is_execution, running
-from stream_constructs.operations.jobs.plan import Operation, Plan, Records, Request
+from stream_constructs.operations.jobs.plan import Operation, Outcome, Plan, Records, Request
 
 _RECENT_SECONDS = 24 * 60 * 60
 _COMMANDS = {
@@ -63,12 +63,25 @@ def report_jobs(consumer: Consumer) -> JobReport:
         )
     if Operation.BACKFILL not in report.operations and (done := recent_backfill(consumer)):
         report.notes.append(done)
-    last = Records(bucket, Operation.VERIFY).outcome()
-    if last and last.tally.drift and Operation.REPAIR not in report.operations:
-        repair = Records(bucket, Operation.REPAIR).outcome()
-        if not (repair and repair.plan.drift == last.drift):
-            report.notes.append(f"the last verify found {last.tally.drift:,} drifted item(s)")
+    if Operation.REPAIR not in report.operations:
+        report.notes += _unrepaired_drift(bucket)
     return report
+
+
+def _unrepaired_drift(bucket: Bucket) -> Iterator[str]:
+    """Tell what the last whole verify found, and any trial since."""
+    verifies, repairs = Records(bucket, Operation.VERIFY), Records(bucket, Operation.REPAIR)
+    if not (last := verifies.outcome()):
+        return
+    if (whole := verifies.whole_outcome()) and _awaits_repair(whole, repairs.whole_outcome()):
+        yield f"the last whole verify found {whole.tally.drift:,} drifted item(s)"
+    if not last.plan.is_whole and _awaits_repair(last, repairs.outcome()):
+        yield f"the last verify, of {_items(last.plan)}, found {last.tally.drift:,} drifted item(s)"
+
+
+def _awaits_repair(found: Outcome, repair: Outcome | None) -> bool:
+    repaired = repair and (repair.plan.drift, repair.plan.derived)
+    return found.tally.drift > 0 and repaired != (found.drift, found.derived)
 
 
 def recent_backfill(consumer: Consumer) -> str | None:
@@ -76,9 +89,7 @@ def recent_backfill(consumer: Consumer) -> str | None:
     last = consumer.manifest.jobs and Records(Bucket(consumer), Operation.BACKFILL).outcome()
     if not (last and last.plan.segments and time.time() - last.ended < _RECENT_SECONDS):
         return None
-    items = Request(
-        operation=Operation.BACKFILL, where=last.plan.where, limit=last.plan.limit
-    ).items
+    items = _items(last.plan)
     return f"a backfill of {items} finished {_ago(last.ended)}: {describe_counts(last.counts)}"
 
 
@@ -91,6 +102,10 @@ def describe_duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.1f} {unit}".replace(".0 ", " ")
     return f"{max(1, seconds):.0f} s"
+
+
+def _items(plan: Plan) -> str:
+    return Request(operation=plan.operation, where=plan.where, limit=plan.limit).items
 
 
 def _ago(moment: float) -> str:

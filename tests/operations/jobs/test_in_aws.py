@@ -255,7 +255,9 @@ def test_a_scheduled_verify_reports_drift_and_gives_way_to_another(world, machin
     machine.execute("verify", wait=0, scheduled=True)
     assert (skipped[0]["next"], skipped[0]["done"]) == ("done", {})
     assert json.loads(capsys.readouterr().out)["Drift"] == 3
-    assert report_jobs(machine.operator()).notes == ["the last verify found 3 drifted item(s)"]
+    assert report_jobs(machine.operator()).notes == [
+        "the last whole verify found 3 drifted item(s)"
+    ]
     assert not world.events
 
 

@@ -10,6 +10,7 @@ import pytest
 from lambda_handlers.aggregates import noticeboard, recount
 from lambda_handlers.aggregates.rows import item_key
 from stream_constructs.operations.errors import OperationError
+from stream_constructs.operations.jobs.reports import report_jobs
 from stream_constructs.runtime.values import item_id, same_item
 from stream_constructs.testing import SimulatedClock, TableStream, deliver
 from tests.cli.test_sending import run  # noqa: F401
@@ -75,6 +76,15 @@ def test_it_finds_and_repairs_totals_although_every_item_is_right(shop, db):
     assert drift(shop.operator(), where="amount > 1") == []
     verify(shop.operator())
     assert_repaired(shop, db)
+
+
+def test_status_does_not_take_one_totals_repair_for_anothers(shop, db):
+    for group in (A, B):
+        forget(db, "Totals", group)
+        verify(shop.operator())
+        assert "found 1 drifted" in report_jobs(shop.operator()).notes[0]
+        repair(shop.operator())
+        assert report_jobs(shop.operator()).notes == []
 
 
 def test_an_item_whose_contribution_was_lost_is_not_counted_twice(shop, db):
