@@ -18,6 +18,7 @@ FEWEST_EMPTY_PAGES = 3
 MOST_EMPTY_PAGES = 500
 _SECONDS_IN_AN_EMPTY_PAGE = 30
 _SLOW_TURN_SECONDS = 1
+_AT_RISK_SECONDS = 4 * 3600  # a slow caller may spend hours on one page
 
 PUBLISHING_SECONDS = 1  # for a write to show in the stream
 EXPIRING_SECONDS = 600  # a record this near its end may go before a new reader gets to it
@@ -44,6 +45,14 @@ class ShardReader:
         self._reached = 0.0
         self._empty_at: deque[float] = deque()
         self._turn_ended_at = api.now()
+        self._was_trimmed = self._has_seen_first = False
+
+    @property
+    def must_look_ahead(self) -> bool:
+        """Whether its position will soon expire, though its first record may be far younger."""
+        at_risk = self._api.now() - self._api.retention + _AT_RISK_SECONDS
+        position = self._position
+        return position.after is None and not self._has_seen_first and position.read_to < at_risk
 
     def skip_to_latest(self) -> None:
         now = self._api.now()
@@ -53,9 +62,10 @@ class ShardReader:
     def read(self, fewest_empty_pages: int) -> Generator[Record, None, bool]:
         """Yield the next page's records, and return whether the shard has ended.
 
-        The position passes a record only when the one after it is asked for.
+        The position passes a record only when the one after it is asked for. If it must look
+        ahead, it only notes when the first record arrived, and leaves that page for the next read.
         """
-        began_at = self._api.now()
+        began_at, only_looks = self._api.now(), self.must_look_ahead
         # At one empty page a turn, a quiet shard would expire while busy ones had all the time.
         is_slow = began_at - self._turn_ended_at > _SLOW_TURN_SECONDS
         for _ in range(MOST_EMPTY_PAGES if is_slow else 1):
@@ -63,6 +73,10 @@ class ShardReader:
             page = self._next_page()
             self.patience.succeeded()
             if page is None:
+                return False
+            if only_looks and page.records:
+                self._position.read_to = max(self._position.read_to, arrival_of(page.records[0]))
+                self._has_seen_first = self.behind = True
                 return False
             yield from self._unread(page)
             self._iterator = page.following
@@ -108,13 +122,15 @@ class ShardReader:
             elif error_code(error) == "TrimmedDataAccessException":
                 self._iterator = None
                 self.check_trimming_was_harmless()
-                self._start(self._api.iterator(self._name, "TRIM_HORIZON"), self._api.created_at)
+                self._was_trimmed = True  # an iterator got now would be trimmed by the next turn
             else:
                 raise
         return None
 
     def _seek(self) -> str:
         api, name, position = self._api, self._name, self._position
+        if self._was_trimmed:
+            return self._seek_oldest()
         if position.after:
             after = api.iterator(name, "AFTER_SEQUENCE_NUMBER", position.after)
             return self._start(after, position.after_arrived_at)
@@ -123,7 +139,12 @@ class ShardReader:
         since = min(position.since, api.now() - PUBLISHING_SECONDS)  # the future is refused
         if at_time := api.iterator_at(name, since):
             return self._start(at_time, since)
-        return self._start(api.iterator(name, "TRIM_HORIZON"), api.created_at)
+        return self._seek_oldest()
+
+    def _seek_oldest(self) -> str:
+        oldest = self._api.iterator(self._name, "TRIM_HORIZON")
+        self._was_trimmed = False
+        return self._start(oldest, self._api.created_at)
 
     def _start(self, iterator: str, reached: float) -> str:
         self._iterator, self._reached, self.behind = iterator, reached, True

@@ -101,13 +101,12 @@ class StreamReader:
         if self._should_list():
             self._try_listing()
         fewest = FEWEST_EMPTY_PAGES if self.until == math.inf else _EMPTY_PAGES_AT_AN_END
-        readable = position.readable()
-        if not readable and self._listing.disabled and self.until == math.inf:
+        if self._listing.disabled and self.until == math.inf and not position.readable():
             raise ChangesMissed(f"{self.api.arn} was turned off, and has no later changes")
-        for name, shard in readable.items():
-            reader = self._reader(name, shard)
-            if shard.read_to > self.until or not reader.patience.is_due:
-                continue
+        due = self._due_readers()
+        # Alone, since the caller may take longer over another shard's page than these have left.
+        urgent = {name: reader for name, reader in due.items() if reader.must_look_ahead}
+        for name, reader in (urgent or due).items():
             try:
                 ended = yield from reader.read(fewest)
             except Exception as error:
@@ -131,10 +130,8 @@ class StreamReader:
 
     def pause(self, idle: float = 1) -> float:
         """Return the seconds to wait before the next sweep: `idle`, unless there is a backlog."""
-        for name, shard in self.position.readable().items():
-            reader = self._reader(name, shard)
-            if reader.behind and reader.patience.is_due and shard.read_to <= self.until:
-                return min(idle, self.api.seconds_between_reads)
+        if any(reader.behind for reader in self._due_readers().values()):
+            return min(idle, self.api.seconds_between_reads)
         return idle
 
     def follow(self) -> Iterator[Change]:
@@ -187,6 +184,13 @@ class StreamReader:
             for name, shard in position.readable().items():
                 self._reader(name, shard).skip_to_latest()
         return position
+
+    def _due_readers(self) -> dict[str, ShardReader]:
+        return {
+            name: reader
+            for name, shard in self.position.readable().items()
+            if (reader := self._reader(name, shard)).patience.is_due and shard.read_to <= self.until
+        }
 
     def _reader(self, name: str, shard: ShardPosition) -> ShardReader:
         if name not in self._readers:

@@ -175,6 +175,41 @@ def test_where_it_begins(aws):
         aws.follow(start=second)
 
 
+def write_to_an_old_stream(aws, *, age):
+    """Return changes of a given age, in shards whose parents have none."""
+    aws.clock.sleep(2 * aws.source.retention - age - 60)
+    aws.source.reshard()
+    aws.clock.sleep(60)
+    aws.churn(60)
+    aws.clock.sleep(age)
+    return aws.table.changes
+
+
+def test_a_slow_loop_over_the_oldest_changes_misses_none_that_are_far_from_expiring(aws):
+    made, seen = write_to_an_old_stream(aws, age=HOUR), []
+    for change in aws.follow(start="oldest", wait=False):
+        seen.append(change)
+        aws.clock.sleep(60)
+    assert by_item(seen) == by_item(made)
+
+
+def test_nor_does_one_that_stops_at_the_first_and_is_run_again_later(aws, path):
+    made = write_to_an_old_stream(aws, age=HOUR)
+    with aws.follow(path=path, start="oldest") as changes:
+        next(changes)
+    aws.clock.sleep(HOUR)
+    assert by_item(aws.follow(path=path, wait=False)) == by_item(made)
+
+
+def test_but_the_oldest_changes_are_missed_if_they_do_expire_first(aws):
+    write_to_an_old_stream(aws, age=aws.source.retention - HOUR)
+    changes = aws.follow(start="oldest", wait=False)
+    next(changes)
+    aws.clock.sleep(HOUR + 60)
+    with pytest.raises(ChangesMissed, match="the position has expired"):
+        list(changes)
+
+
 def test_a_time_before_the_stream_was_turned_on_is_an_error(monkeypatch):
     aws = Streams("table").serve(monkeypatch)
     made, turned_on = aws.put("a"), aws.streams.created_at

@@ -94,6 +94,26 @@ def test_trimming_that_the_service_reports_early_is_an_error_too():
         aws.drain(reader)
 
 
+def test_a_shard_that_is_being_trimmed_is_read_though_each_turn_comes_late():
+    aws = Streams("table")
+    for _ in range(900):
+        last = aws.put("a")
+        aws.clock.sleep(1)
+    aws.clock.sleep(aws.source.retention - 900)
+    seek = aws.streams.get_shard_iterator
+
+    def seek_as_the_oldest_record_goes(**request):
+        found = seek(**request)
+        if aws.streams.calls["seek"] <= 2:  # once for each shard
+            aws.clock.sleep(2)
+        return found
+
+    aws.streams.get_shard_iterator = seek_as_the_oldest_record_goes
+    reader = aws.reader()
+    while last.raw not in reader.poll():
+        aws.clock.sleep(2)
+
+
 def test_a_quiet_stream_outlives_its_last_record(aws):
     aws.put("a")
     reader = aws.reader()
@@ -139,9 +159,10 @@ def test_empty_pages_after_a_long_gap_are_not_taken_for_the_end():
 
 def test_a_quiet_shard_does_not_expire_while_a_busy_one_has_the_callers_time():
     aws = Streams("table")
-    aws.clock.sleep(30 * HOUR)
+    aws.churn(10)
+    aws.clock.sleep(aws.source.retention - 700)
     aws.source.page_size = 2
-    made = [aws.put("a") for _ in range(100)]
+    made = list(aws.table.changes) + [aws.put("a") for _ in range(100)]
     seen = []
     for change in islice(aws.reader().follow(), len(made)):
         seen.append(change)
