@@ -15,9 +15,10 @@ from stream_constructs.runtime.values import decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, overload
 
 _STATE_FIELD = "typed"
+_TAKES_MORE = 0x04  # inspect's CO_VARARGS
 
 
 class Window:
@@ -38,16 +39,31 @@ class Window:
         self.state: dict[str, Any] = decode(json.loads(carried)) if carried else {}
 
 
+WindowFunction = Callable[[Change, Window], object]
+
+if TYPE_CHECKING:
+
+    @overload
+    def each_window(function: WindowFunction, /) -> LambdaHandler: ...
+    @overload
+    def each_window(
+        *, on_close: Callable[[Window], object] | None = None
+    ) -> Callable[[WindowFunction], LambdaHandler]: ...
+
+
 def each_window(
-    *, on_close: Callable[[Window], object]
-) -> Callable[[Callable[[Change, Window], object]], LambdaHandler]:
-    """Call the function with each change and its window, and `on_close` when the window ends.
+    function: WindowFunction | None = None, /, *, on_close: Callable[[Window], object] | None = None
+) -> LambdaHandler | Callable[[WindowFunction], LambdaHandler]:
+    """Call the function with each change and its window, and any `on_close` when the window ends.
 
     A batch succeeds or fails whole, so a failure never leaves half a change in the state.
     """
-    check_function(on_close)
+    if on_close is not None:
+        check_function(on_close)
+    if function is not None:
+        _refuse_a_misplaced_on_close(function)
 
-    def decorate(function: Callable[[Change, Window], object]) -> LambdaHandler:
+    def decorate(function: WindowFunction) -> LambdaHandler:
         check_function(function)
 
         @wraps(function)
@@ -62,7 +78,7 @@ def each_window(
                     refuse_unfinished(function(change, window))
                 # Typed, and as text, so that no digit is lost on the way through Lambda.
                 state[_STATE_FIELD] = json.dumps(encode(window.state), separators=(",", ":"))
-                if event.get("isFinalInvokeForWindow"):
+                if on_close is not None and event.get("isFinalInvokeForWindow"):
                     refuse_unfinished(on_close(window))
 
             return Invocation(process, event, context).respond(even_if_empty=True) | {
@@ -71,4 +87,13 @@ def each_window(
 
         return handler
 
-    return decorate
+    return decorate if function is None else decorate(function)
+
+
+def _refuse_a_misplaced_on_close(function: Callable[..., object]) -> None:
+    code = getattr(function, "__code__", None)
+    if code and code.co_argcount == 1 and not code.co_flags & _TAKES_MORE:
+        raise TypeError(
+            f"{function.__name__} must take a change and its window; to have it called when the "
+            f"window ends, write @each_window(on_close={function.__name__})"
+        )

@@ -72,3 +72,23 @@ def test_a_window_ends_early_when_its_state_is_too_big():
 def test_a_consumer_without_a_window_is_named_as_the_cause():
     with pytest.raises(NotAStreamEvent, match="needs a consumer with a tumbling_window"):
         summing([])({"Records": []}, None)
+
+
+@pytest.mark.parametrize("decorate", [each_window, each_window()], ids=["bare", "called"])
+def test_on_close_may_be_left_out(decorate):
+    counts = []
+
+    @decorate
+    def handler(change, window):
+        window.state["count"] = window.state.get("count", 0) + 1
+        counts.append(window.state["count"])
+
+    delivery = deliver(handler, payments([1, 2], [3]), tumbling_window=60, batch_size=1)
+    assert (counts, delivery.failure_records) == ([1, 2, 1], [])
+
+
+def test_on_close_given_without_its_name_is_named_as_the_cause():
+    def report(window): ...
+
+    with pytest.raises(TypeError, match=r"write @each_window\(on_close=report\)"):
+        each_window(report)
