@@ -110,7 +110,7 @@ class ExplainingGroup(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            from stream_constructs.cli.output import explain
+            from stream_constructs.cli.explaining import explain
 
             if (message := explain(error)) is None:
                 raise

@@ -1,7 +1,6 @@
 """Printing to the terminal. Whatever comes from a table or from AWS is shown as plain text."""
 
 import signal
-import sqlite3
 import sys
 import threading
 import time
@@ -13,15 +12,13 @@ from datetime import UTC, datetime
 from functools import cache
 
 import click
-from botocore import exceptions
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from stream_constructs.follow.errors import StreamError
-from stream_constructs.operations.errors import OperationError, explain_refusal
-from stream_constructs.operations.jobs.reports import describe_duration
+from stream_constructs.operations.durations import describe_duration
+from stream_constructs.operations.errors import OperationError
 from stream_constructs.runtime import to_json
 
 _NARROWEST_TABLE = 80
@@ -193,21 +190,3 @@ class Dialogue:
             say(summary, "red" if trouble else "green")
         if trouble:
             raise click.exceptions.Exit(1)
-
-
-def explain(error: Exception) -> str | None:
-    """Return what to tell the user about an error, or `None` if it is a bug of ours."""
-    match error:
-        case OperationError() | StreamError():
-            return "\n".join(map(printable, str(error).splitlines()))
-        case exceptions.NoCredentialsError():
-            return "no AWS credentials were found; sign in, or pass --profile"
-        case exceptions.NoRegionError():
-            return "no AWS Region is set; pass --region"
-        case exceptions.ClientError():
-            return printable(explain_refusal(error))
-        case sqlite3.OperationalError():
-            return f"cannot use a temporary file ({error}); free some space, or set TMPDIR"
-        case exceptions.BotoCoreError() | OSError():
-            return printable(str(error))
-    return None

@@ -11,6 +11,7 @@ from stream_constructs.cli.output import Dialogue, notice, progress
 from stream_constructs.operations import DEFAULT_RATE
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
+from stream_constructs.operations.durations import describe_duration
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs import here, in_aws
 from stream_constructs.operations.jobs.board import Board
@@ -23,7 +24,6 @@ from stream_constructs.operations.jobs.executions import (
     start_execution,
 )
 from stream_constructs.operations.jobs.plan import Operation, Outcome, Records, Request
-from stream_constructs.operations.jobs.reports import describe_duration
 from stream_constructs.protocol import prices
 
 _DOING = {

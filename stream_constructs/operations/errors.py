@@ -1,6 +1,11 @@
 """What goes wrong in an operation, in words for the operator."""
 
-from botocore.exceptions import ClientError
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from botocore.exceptions import ClientError
 
 
 class OperationError(Exception):

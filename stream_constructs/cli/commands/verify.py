@@ -34,10 +34,10 @@ def verify(
 ) -> None:
     """Compare the copy that a consumer keeps with its table. Exits with 1 if drift remains."""
     from stream_constructs.cli.running_jobs import Runner
+    from stream_constructs.operations.durations import describe_duration
     from stream_constructs.operations.jobs.audit import check_all_judged
     from stream_constructs.operations.jobs.coordinating import count_to_scan, unfinished_plan
     from stream_constructs.operations.jobs.plan import Operation, Request
-    from stream_constructs.operations.jobs.reports import describe_duration
     from stream_constructs.operations.jobs.verify import open_sink, time_to_catch_up
 
     if repair and detach and not (dialogue.yes or dialogue.dry_run):

@@ -1,11 +1,13 @@
 """Comparing the stacks of an app with earlier versions of them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from stream_constructs.operations.check.buckets import bucket_findings
-from stream_constructs.operations.check.deployed import read_deployed
 from stream_constructs.operations.check.findings import Finding, Report
 from stream_constructs.operations.check.mappings import mapping_findings
 from stream_constructs.operations.check.names import name_findings
@@ -14,8 +16,10 @@ from stream_constructs.operations.check.resources import Inventory
 from stream_constructs.operations.check.stacks import Stack
 from stream_constructs.operations.check.tables import table_findings
 from stream_constructs.operations.check.topics import topic_findings
-from stream_constructs.operations.deployed.aws import Aws
 from stream_constructs.operations.errors import OperationError
+
+if TYPE_CHECKING:
+    from stream_constructs.operations.deployed.aws import Aws
 
 _Pair = tuple[Stack | None, Stack]
 
@@ -26,6 +30,9 @@ def against_deployed(app: Sequence[Stack], aws: Aws, only: Sequence[str] = ()) -
     Args:
         only: Paths or names of the stacks to compare, with `*` for any text. Default: all.
     """
+    # Here, so that `cost`, which reads only the assembly, does not pay for importing botocore.
+    from stream_constructs.operations.check.deployed import read_deployed
+
     pairs = [(read_deployed(stack, aws), stack) for stack in chosen(app, only)]
     # GetTemplate turns every character outside ASCII into a question mark.
     return _compare(pairs, dropped=[], ascii_only=True)

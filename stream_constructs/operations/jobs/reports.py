@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
+from stream_constructs.operations.durations import describe_duration
 from stream_constructs.operations.jobs.board import Board, BucketBoard
 from stream_constructs.operations.jobs.executions import last_ending, name_of, running_executions
 from stream_constructs.operations.jobs.journal import is_execution, running
@@ -95,13 +96,6 @@ def recent_backfill(consumer: Consumer) -> str | None:
 
 def describe_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
-
-
-def describe_duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.1f} {unit}".replace(".0 ", " ")
-    return f"{max(1, seconds):.0f} s"
 
 
 def _items(plan: Plan) -> str:

@@ -1,6 +1,8 @@
 """The bill, against sums worked out by hand."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -128,6 +130,14 @@ def test_the_command_prints_the_bill_and_what_it_leaves_out(cost):
     assert "It is on demand; at a steady rate, provisioned is cheaper." in output
     assert "1 AWS::EC2::NatGateway" in output
     assert "only imports: legacy." in output
+
+
+def test_the_command_does_not_wait_for_botocore(assembly):
+    script = (
+        "import sys; from stream_constructs.cli import main;"
+        "main(standalone_mode=False); assert 'botocore' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, "cost", "--assembly", assembly], check=True)
 
 
 def test_it_takes_stacks_a_file_of_prices_and_json(cost, tmp_path):
