@@ -1,13 +1,11 @@
 """Which change wins, in PostgreSQL, whatever order the files arrive in."""
 
 import itertools
-import re
 
 import pytest
 
 from stream_constructs.testing import TableStream
 from tests.recipes.warehouse.pipeline import recorded
-from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.servers
 
@@ -112,10 +110,12 @@ def test_a_backfill_fills_a_new_column_and_converts_what_did_not_fit(pipeline, d
     assert database.execute("SELECT exact, _unconverted FROM items").fetchall() == [(1.5, None)]
 
 
-def test_the_documented_sweep_removes_items_that_a_backfill_did_not_find(pipeline, database):
-    page = (ROOT / "docs/recipes/warehouse.md").read_text()
-    (sweep,) = re.findall(r"```sql\n(UPDATE .*?)```", page, re.DOTALL)
-    started = 1_767_225_600  # 2026-01-01, as on the page
+def test_the_sweep_that_0_1_documented_still_hides_what_a_backfill_did_not_find(pipeline, database):
+    sweep = (
+        "UPDATE orders_rows SET _deleted = true "
+        "WHERE _as_of < timestamptz '2026-01-01 00:00Z' - interval '15 minutes'"
+    )
+    started = 1_767_225_600  # 2026-01-01
     warehouse, table = pipeline(("pk", "text"), table="orders"), TableStream()
     gone, kept = table.put({"pk": "gone"}), table.put({"pk": "kept"})
     warehouse.run(recorded(gone, at=started - 3600), recorded(kept, at=started - 3600))
