@@ -60,6 +60,7 @@ class Blocklist:
         return any(
             tokens[start : start + length] in self._phrases
             for tokens in readings
+            if not self._lengths.keys().isdisjoint(tokens)  # spares most texts the loop
             for start, token in enumerate(tokens)
             for length in self._lengths.get(token, ())
         )
