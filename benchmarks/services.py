@@ -200,7 +200,8 @@ def _scan(asked: dict[str, Any]) -> str:
     limit = min(asked.get("Limit", _PAGE_BYTES), _PAGE_BYTES // size_of(_ORDER))
     keys = [f"order-{number:07}" for number in left[:limit]]
     more = f',"LastEvaluatedKey":{{"pk":{{"S":"{keys[-1]}"}}}}' if len(keys) == limit else ""
-    return f'{{"Items":[{",".join(_orders(keys))}]{more}}}'
+    items = "" if asked.get("Select") == "COUNT" else f',"Items":[{",".join(_orders(keys))}]'
+    return f'{{"Count":{len(keys)}{items}{more}}}'
 
 
 def _number_in(name: str) -> int:

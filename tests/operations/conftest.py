@@ -14,6 +14,7 @@ from stream_constructs.operations.jobs import (
     job,
     journal,
     key_lists,
+    part,
     patience,
     reports,
     resending,
@@ -35,11 +36,13 @@ TIMED = (
 def new_world(monkeypatch):
     """Makes a world whose clock the operations and their lease's heartbeat follow.
 
-    A job gets so many `workers`. With one, its requests come in a fixed order.
+    A job gets so many `workers`. With one, its requests come in a fixed order. Unless the table is
+    `known_to_be_small`, its few items stand for many, and are cut into the usual segments.
     """
 
-    def make(*, workers=1, invocations=1, **options):
+    def make(*, workers=1, invocations=1, known_to_be_small=False, **options):
         world = World(**options)
+        monkeypatch.setattr(part, "_PAGE_BYTES", 2**20 if known_to_be_small else 0)
         for module in TIMED:
             monkeypatch.setattr(
                 module, "time", SimpleNamespace(time=world.clock.time, sleep=world.sleep)

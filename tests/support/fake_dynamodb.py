@@ -122,7 +122,8 @@ class FakeDynamoDB:
                 break
         if request.get("ReturnConsumedCapacity") == "TOTAL":
             more["ConsumedCapacity"] = {"CapacityUnits": max(1, math.ceil(size / 4096))}
-        return {"Items": page, "Count": len(page), **more}
+        found = {} if request.get("Select") == "COUNT" else {"Items": page}
+        return {**found, "Count": len(page), **more}
 
     @_operation
     def put_item(self, request):

@@ -112,6 +112,11 @@ class TableReader:
         request = {"Segment": segment, "TotalSegments": segments}
         return self._page("scan", request, start_key, limit)
 
+    def count_if_small(self, most: int) -> int | None:
+        """Return how many items there are, if they are fewer than that and fit in one page."""
+        response, _ = self._request("scan", {"Select": "COUNT", "Limit": most})
+        return None if "LastEvaluatedKey" in response else int(response["Count"])
+
     def query(
         self, partition: AttributeValue, sort: SortRange | None, start_key: Item | None, limit: int
     ) -> Page:
@@ -133,12 +138,17 @@ class TableReader:
     def _page(
         self, method: str, request: dict[str, Any], start_key: Item | None, limit: int
     ) -> Page:
+        start = {"ExclusiveStartKey": start_key} if start_key else {}
+        response, read_at = self._request(method, request | start | {"Limit": limit})
+        units = response.get("ConsumedCapacity", {}).get("CapacityUnits", 0)
+        return Page(response["Items"], response.get("LastEvaluatedKey"), units, read_at)
+
+    def _request(self, method: str, request: dict[str, Any]) -> tuple[dict[str, Any], float]:
+        """Return the response, and a time just before the read."""
         read = getattr(self._dynamodb, method)
         if self._remembered is not None:
             read = self._remembered.setdefault(method, remembering(read))
-        request |= {"TableName": self.name, "Limit": limit, "ConsistentRead": True}
-        if start_key:
-            request["ExclusiveStartKey"] = start_key
+        request |= {"TableName": self.name, "ConsistentRead": True}
         fruitless = 0
         while True:
             read_at = time.time()
@@ -152,8 +162,7 @@ class TableReader:
             self._back_off(fruitless := fruitless + 1)
         if response.get("ResponseMetadata", {}).get("RetryAttempts"):
             self.on_throttle()  # botocore has hidden why, and that is the usual reason
-        units = response.get("ConsumedCapacity", {}).get("CapacityUnits", 0)
-        return Page(response["Items"], response.get("LastEvaluatedKey"), units, read_at)
+        return response, read_at
 
     def _back_off(self, fruitless: int) -> None:
         if fruitless == _MAX_FRUITLESS_READS:

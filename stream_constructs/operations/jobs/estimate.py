@@ -1,13 +1,15 @@
 """How many items a job covers, how long it will take and what it will cost."""
 
 import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from stream_constructs.operations.deployed.consumer import Consumer
-from stream_constructs.operations.deployed.table_reader import PAGE_ITEMS
+from stream_constructs.operations.deployed.table_reader import PAGE_ITEMS, Page
 from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.job import Crew
-from stream_constructs.operations.jobs.part import LEAST_SEGMENTS, Part
+from stream_constructs.operations.jobs.part import USUAL_SEGMENTS, Part
 from stream_constructs.operations.jobs.plan import Operation, Request
 from stream_constructs.operations.jobs.snapshots import Sighting, passes_filters
 from stream_constructs.operations.jobs.step import round_size_for
@@ -16,6 +18,7 @@ from stream_constructs.protocol.prices import Prices
 
 _UNIT_BYTES = 4096
 _MOST_READ_BY_KEY = 10_000
+_SAMPLERS = 8
 _TRANSITIONS_A_WORKER_HOUR = 20
 _SYNCS_A_WORKER_HOUR = 240
 _BYTES_IN_A_STORED_KEY = 50
@@ -88,26 +91,18 @@ def estimate(
 
 
 def _sample(consumer: Consumer, request: Request) -> _Sample:
-    """Read a page of each segment, or the first several thousand items that are read by key."""
     table, sample = consumer.table, _Sample()
     part = Part(table, request.where)
-    by_key = part.partitions is not None
-    segments, is_whole = 1 if by_key else LEAST_SEGMENTS, True
-    for segment in range(segments):
-        start = None
-        while True:
-            page = part.read(segment, segments, start, PAGE_ITEMS * (10 if by_key else 1))
-            sample.scanned += len(page.items)
-            sample.units += page.units
-            sample.chosen += sum(
-                request.operation is not Operation.BACKFILL
-                or passes_filters(consumer, Sighting(table.keys_of(item), item, page.read_at))
-                for item in filter(part.selects, page.items)
-            )
-            start = page.next_key
-            if not (start and by_key) or max(sample.scanned, sample.units) >= _MOST_READ_BY_KEY:
-                break
-        is_whole &= start is None
+    by_key, is_whole = part.partitions is not None, True
+    for page in _first_pages(part) if by_key else _page_of_each_segment(part):
+        sample.scanned += len(page.items)
+        sample.units += page.units
+        sample.chosen += sum(
+            request.operation is not Operation.BACKFILL
+            or passes_filters(consumer, Sighting(table.keys_of(item), item, page.read_at))
+            for item in filter(part.selects, page.items)
+        )
+        is_whole = page.next_key is None and (by_key or is_whole)
     if is_whole:
         return sample
     count = table.description.get("ItemCount", 0)  # DynamoDB refreshes it every six hours
@@ -118,3 +113,21 @@ def _sample(consumer: Consumer, request: Request) -> _Sample:
     return _Sample(
         count, sample.chosen * scale, size / _UNIT_BYTES or sample.units * scale, "about"
     )
+
+
+def _page_of_each_segment(part: Part) -> Iterator[Page]:
+    with ThreadPoolExecutor(_SAMPLERS) as pool:
+        yield from pool.map(
+            lambda segment: part.read(segment, USUAL_SEGMENTS, None, PAGE_ITEMS),
+            range(USUAL_SEGMENTS),
+        )
+
+
+def _first_pages(part: Part) -> Iterator[Page]:
+    """Yield the first several thousand items of a part that is read by key."""
+    start, cost = None, 0.0
+    while cost < _MOST_READ_BY_KEY:
+        yield (page := part.read(0, 1, start, 10 * PAGE_ITEMS))
+        if not (start := page.next_key):
+            return
+        cost += page.cost

@@ -1,5 +1,6 @@
 """The part of a table that a job covers, and the cheapest way to read it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -11,9 +12,10 @@ from stream_constructs.operations.jobs.partiql import parse_condition
 from stream_constructs.protocol.condition import Condition, holds
 from stream_constructs.runtime.values import AttributeValue, Item, canonical
 
-LEAST_SEGMENTS = 32
-"""However small a table seems, since DynamoDB refreshes its size only every six hours."""
+USUAL_SEGMENTS = 32
 MOST_SEGMENTS = 1024
+_PAGE_BYTES = 1024 * 1024
+_ITEMS_WORTH_A_SEGMENT = 250
 _BYTES_IN_A_SEGMENT = 128 * 1024 * 1024
 _FULL_PAGE_UNITS = 200
 _MOST_PAGES = 4
@@ -58,7 +60,12 @@ class Part:
         if self.partitions is not None:
             return max(1, min(len(self.partitions), MOST_SEGMENTS))
         size = self.table.description.get("TableSizeBytes", 0)
-        return max(LEAST_SEGMENTS, min(size // _BYTES_IN_A_SEGMENT, MOST_SEGMENTS))
+        # DynamoDB refreshes that only every six hours, so a table that seems small is counted.
+        if size < _PAGE_BYTES:
+            items = self.table.count_if_small(USUAL_SEGMENTS * _ITEMS_WORTH_A_SEGMENT)
+            if items is not None:
+                return max(1, math.ceil(items / _ITEMS_WORTH_A_SEGMENT))
+        return max(USUAL_SEGMENTS, min(size // _BYTES_IN_A_SEGMENT, MOST_SEGMENTS))
 
     def read(self, segment: int, segments: int, start_key: Item | None, limit: int) -> Page:
         """Read on in a segment. The page also holds the items passed over: see `selects`."""

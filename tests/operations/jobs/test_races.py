@@ -85,9 +85,9 @@ def assert_mirrored(world):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_the_sink_ends_equal_to_the_source(world, operation, seed):
+def test_the_sink_ends_equal_to_the_source(new_world, operation, seed):
     """The seed fixes what happens between the requests, so a failure can be repeated."""
-    dice = random.Random(seed)
+    world, dice = new_world(known_to_be_small=seed % 4 == 3), random.Random(seed)
     fall_behind(world, dice, operation)
 
     def meanwhile():
