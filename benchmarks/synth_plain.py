@@ -273,6 +273,18 @@ def _sweep(stack: Stack, consumers: Sequence[_Consumer]) -> None:
     function.add_permission(
         "Schedule", principal=iam.ServicePrincipal("events.amazonaws.com"), source_arn=rule.attr_arn
     )
+    alarm = cloudwatch.Alarm(
+        scope,
+        "Sweeper",
+        metric=function.metric_errors(statistic="Minimum"),
+        threshold=1,
+        evaluation_periods=24,
+        treat_missing_data=cloudwatch.TreatMissingData.BREACHING,
+        alarm_description="The sweeper keeps failing. See the runbook.",
+    )
+    alarm.add_alarm_action(consumers[0].notify)
+    alarm.add_ok_action(consumers[0].notify)
+    _warm_up(alarm, 120, in_full=False)
 
 
 def _topic(scope: Construct) -> sns.Topic:
@@ -322,16 +334,8 @@ def _alarms(
             created.add_ok_action(notify)
         return created
 
-    def warm_up(of: cloudwatch.Alarm, minutes: int, *, in_full: bool) -> None:
-        of.node.default_child.warm_up_configuration = (
-            cloudwatch.CfnAlarm.WarmUpConfigurationProperty(
-                warm_up_period_duration_in_minutes=minutes,
-                only_start_evaluating_after_warm_up_period_ends=in_full,
-            )
-        )
-
     age = function.metric("IteratorAge", statistic="Maximum")
-    warm_up(alarm("Lag", age, 3, 1, threshold=600_000), 360, in_full=True)
+    _warm_up(alarm("Lag", age, 3, 1, threshold=600_000), 360, in_full=True)
     silence = alarm(
         "NotPolling",
         of_mapping("PolledEventCount"),
@@ -340,7 +344,7 @@ def _alarms(
         comparison_operator=cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD,
         treat_missing_data=cloudwatch.TreatMissingData.BREACHING,
     )
-    warm_up(silence, 60, in_full=False)
+    _warm_up(silence, 60, in_full=False)
     by_the_clock = cloudwatch.CfnAlarm.EvaluationWindowProperty(
         wall_clock_window=cloudwatch.CfnAlarm.WallClockWindowProperty(timezone="UTC")
     )
@@ -354,6 +358,13 @@ def _alarms(
     alarm("DroppedRecords", of_mapping("DroppedEventCount"), 3, 1, recovers=False)
     undelivered = function.metric("DestinationDeliveryFailures", statistic="Sum")
     alarm("DeadLetterFailures", undelivered, 3, 1, recovers=False)
+
+
+def _warm_up(of: cloudwatch.Alarm, minutes: int, *, in_full: bool) -> None:
+    of.node.default_child.warm_up_configuration = cloudwatch.CfnAlarm.WarmUpConfigurationProperty(
+        warm_up_period_duration_in_minutes=minutes,
+        only_start_evaluating_after_warm_up_period_ends=in_full,
+    )
 
 
 def _allow(actions: list[str], *resources: str, **more: Any) -> iam.PolicyStatement:

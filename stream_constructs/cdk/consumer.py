@@ -160,7 +160,7 @@ class StreamConsumer(Construct):
             options=mapping_options,
         )
         if alarms.options.dead_letters is not None:
-            sweep_for(stack_of(self), dead_letters)
+            sweep_for(stack_of(self), dead_letters, alarms)
         self.dashboard: cloudwatch.Dashboard | None = None
         if alarms.options.dashboard:
             self.dashboard = create_dashboard(

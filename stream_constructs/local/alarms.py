@@ -36,6 +36,9 @@ class LocalAlarms:
 
     def declare(self, name: str, properties: Mapping[str, Any]) -> None:
         """Start evaluating an alarm, given its template's properties. MiniStack drops two."""
+        watched = properties.get("MetricName"), properties.get("TreatMissingData")
+        if watched == ("Errors", "breaching"):
+            return  # it awaits a function's schedule, which keeps real time
         dropped = {"EvaluationWindow": properties.get("EvaluationWindow", {})}
         warm_up = properties.get("WarmUpConfiguration", {})
         # The other kind waits out a backlog, which takes hours, and there is none here.

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from stream_constructs.cli import main
 from stream_constructs.local.local_aws import LocalAws
 from stream_constructs.local.observer import Observer
+from stream_constructs.operations.deployed.consumer import find_consumer
 from tests.local.test_local_stack import eventually
 from tests.support.deployed import deploy
 
@@ -24,9 +25,10 @@ def print_label():
 
 @each_change
 def handler(change):
-    if change.keys["pk"] == "bad":
+    fault = dynamodb.get_item(TableName="broken", Key=change.keys.raw).get("Item", {})
+    if change.keys["pk"] == "bad" or "jammed" in fault:
         print_label()
-    if "Item" in dynamodb.get_item(TableName="broken", Key=change.keys.raw):
+    if fault:
         raise TransientError("the printer is off")
 """
 
@@ -69,7 +71,7 @@ class Shop(Observer):
         self.logs.append("\n".join(reply.own_log))
 
     def connect(self, local):
-        aws = local.connect()
+        self.aws = aws = local.connect()
         self.dynamodb, self._sqs = aws.client("dynamodb"), aws.client("sqs")
         role = "arn:aws:iam::000000000000:role/operator"
         keys = aws.client("sts").assume_role(RoleArn=role, RoleSessionName="test")["Credentials"]
@@ -84,6 +86,17 @@ class Shop(Observer):
 
     def status(self, name="Shop/Orders"):
         return json.loads(self.run(f"status {name} --json"))[0]
+
+    def sweep(self):
+        """Run the sweeper as its schedule would, though the letters are not yet overdue."""
+        events = self.aws.client("events")
+        (rule,) = [each for each in events.list_rules()["Rules"] if each.get("ScheduleExpression")]
+        (target,) = events.list_targets_by_rule(Rule=rule["Name"])["Targets"]
+        event = json.dumps(json.loads(target["Input"]) | {"overdue_seconds": 0})
+        self.aws.invoker().invoke(FunctionName=target["Arn"], Payload=event)
+
+    def forget_pages(self):
+        self._told.clear()
 
     def was_told(self, state, metric):
         url = self._sqs.get_queue_url(QueueName="pager")["QueueUrl"]
@@ -119,6 +132,33 @@ def test_a_bad_item_shows_its_whole_traceback_and_pages_until_it_is_discarded(sh
     (letter,) = json.loads(shop.run("dlq list Shop/Orders --json"))["letters"]
     shop.run(f"dlq discard Shop/Orders {letter['id']} --yes")
     eventually(lambda: shop.was_told("OK", "ApproximateNumberOfMessagesVisible"))
+
+
+def test_a_letter_that_only_the_sweeper_announced_pages_until_it_is_redriven(shop):
+    consumer, s3 = find_consumer(shop.aws, "Shop/Orders"), shop.aws.client("s3")
+    bucket, depth = {"Bucket": consumer.manifest.bucket}, "ApproximateNumberOfMessagesVisible"
+    item = {"pk": {"S": "overlooked"}}
+    # As in a bucket's first minutes.
+    s3.put_bucket_notification_configuration(**bucket, NotificationConfiguration={})
+    shop.dynamodb.put_item(TableName="broken", Item=item | {"jammed": {"BOOL": True}})
+    shop.dynamodb.put_item(TableName="orders", Item=item)
+    eventually(lambda: shop.status()["dead_letters"])
+    announcing = {"EventBridgeConfiguration": {}}
+    s3.put_bucket_notification_configuration(**bucket, NotificationConfiguration=announcing)
+    assert "Messages" not in shop.aws.client("sqs").receive_message(
+        QueueUrl=consumer.manifest.queue, WaitTimeSeconds=1
+    )
+
+    shop.forget_pages()
+    shop.sweep()
+    eventually(lambda: shop.was_told("ALARM", depth))
+    assert len(json.loads(shop.run("dlq list Shop/Orders --json"))["letters"]) == 1
+
+    shop.dynamodb.delete_item(TableName="broken", Key=item)
+    assert json.loads(shop.run("dlq redrive Shop/Orders --yes --json"))["delivered"] == 1
+    shop.sweep()
+    eventually(lambda: shop.was_told("OK", depth))
+    assert shop.status()["healthy"]
 
 
 def test_an_outage_and_a_pause_each_raise_only_their_own_consumers_alarms(shop):

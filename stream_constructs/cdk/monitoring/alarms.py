@@ -121,6 +121,27 @@ class Alarms(Construct):
         _warm_up(alarm, math.ceil(seconds / 60), in_full=False)
         return alarm
 
+    def _add_for_schedule(
+        self, scope: Construct, id: str, errors: cloudwatch.IMetric, *, broke: str, minutes: int
+    ) -> None:
+        """Add an alarm on a function that consumers share, for when no run of it succeeds.
+
+        Args:
+            errors: The minimum of its `Errors`, which any success brings down to zero.
+        """
+        alarm = self._create(
+            id,
+            broke,
+            "status",
+            scope,
+            metric=errors,
+            threshold=1,
+            evaluation_periods=minutes * 60 // _PERIOD_SECONDS,
+            treat_missing_data=cloudwatch.TreatMissingData.BREACHING,
+        )
+        alarm.add_ok_action(self._notify)
+        _warm_up(alarm, minutes, in_full=False)
+
     def _also_notify(self, topic: sns.ITopic) -> None:
         action = actions.SnsAction(topic)
         for id, alarm in self.by_id.items():
@@ -136,11 +157,14 @@ class Alarms(Construct):
                 f"minutes; got {period} seconds",
             )
 
-    def _create(self, id: str, broke: str, command: str | None, **rule: Any) -> cloudwatch.Alarm:
+    def _create(
+        self, id: str, broke: str, command: str | None, scope: Construct | None = None, **rule: Any
+    ) -> cloudwatch.Alarm:
         if id in self.by_id:
             raise ConfigurationError(self._consumer, f"there are two alarms {id!r}; rename one")
         step = f" Run: stream-constructs {command} {shlex.quote(self._path)}" if command else ""
-        alarm = cloudwatch.Alarm(self, id, alarm_description=f"{self._path}: {broke}{step}", **rule)
+        description = f"{self._path}: {broke}{step}"
+        alarm = cloudwatch.Alarm(scope or self, id, alarm_description=description, **rule)
         alarm.add_alarm_action(self._notify)
         self.by_id[id] = alarm
         return alarm

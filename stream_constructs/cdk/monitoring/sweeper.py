@@ -17,19 +17,25 @@ from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.function.code import InlineCode
 from stream_constructs.cdk.function.python_function import PythonFunction
 from stream_constructs.cdk.known import node_of
+from stream_constructs.cdk.monitoring.alarms import Alarms
+from stream_constructs.cdk.monitoring.metrics import function_metric
 from stream_constructs.protocol.manifest import SWEEPER_ID
 from stream_constructs.runtime.ledger import DEAD_LETTER_PREFIX
 
 _MINUTES = 15
+_PATIENCE_MINUTES = 120  # a long deployment may create the schedule well after the alarm
 _SETTINGS = {"prefix": DEAD_LETTER_PREFIX, "overdue_seconds": 300}
 _MOST_CONSUMERS = 30  # a rule's input holds 8,192 characters
 
 
-def sweep_for(stack: Stack, dead_letters: DeadLetters) -> None:
-    """Have the stack's sweeper watch some dead letters, and create it if need be."""
+def sweep_for(stack: Stack, dead_letters: DeadLetters, alarms: Alarms) -> None:
+    """Have the stack's sweeper watch some dead letters, and create it if need be.
+
+    A new one's alarm joins the given ones, and so tells their topic.
+    """
     for number in count():
         id = f"{SWEEPER_ID}{number or ''}"
-        sweeper = node_of(stack).try_find_child(id) or _Sweeper(stack, id, first=dead_letters)
+        sweeper = node_of(stack).try_find_child(id) or _Sweeper(stack, id, dead_letters, alarms)
         assert isinstance(sweeper, _Sweeper)
         if sweeper.has_room:
             sweeper.watch(dead_letters)
@@ -42,7 +48,7 @@ class _Sweeper(Construct):
     S3 announces nothing in a bucket's first five minutes, and a message lasts only 14 days.
     """
 
-    def __init__(self, scope: Construct, id: str, *, first: DeadLetters) -> None:
+    def __init__(self, scope: Construct, id: str, first: DeadLetters, alarms: Alarms) -> None:
         super().__init__(scope, id)
         created = PythonFunction(
             self,
@@ -66,6 +72,14 @@ class _Sweeper(Construct):
             "Schedule",
             principal=iam.ServicePrincipal("events.amazonaws.com"),
             source_arn=self._rule.attr_arn,
+        )
+        alarms._add_for_schedule(
+            self,
+            "Sweeper",
+            function_metric(created.function, "Errors", "Minimum"),
+            broke="its stack's sweeper keeps failing or is not being run, so a dead letter may "
+            f"raise no alarm. Read the logs of {id}/Function.",
+            minutes=_PATIENCE_MINUTES,
         )
         rules = "LambdaAsyncFailureDestination", "LambdaDLQ", "EventBusDLQ"
         reason = "The next sweep makes up for one that failed."

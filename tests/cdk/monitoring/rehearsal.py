@@ -51,6 +51,8 @@ class Rehearsal:
         self.metrics, self.letters, self.lost = Metrics(), [], []
         self.paused = self.throttled = self.no_bucket = (0, 0)
         self.clock = SimulatedClock(DEPLOYED)
+        if "Sweeper" in self.alarms:
+            self.put("Sweeper", 0, range(15, 48 * HOUR, 15))
 
     @property
     def minute(self):

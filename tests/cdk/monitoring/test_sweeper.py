@@ -1,10 +1,12 @@
 """The sweeper, as a template, on fakes, and deployed to the local stack."""
 
+import itertools
 import json
 import re
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from aws_cdk import BootstraplessSynthesizer, Stack, Tags
@@ -15,10 +17,14 @@ from aws_cdk.assertions import Template
 from lambda_handlers.sweeper import handler as sweeper
 from stream_constructs import AlarmOptions, Handler, StreamTable, recipes
 from stream_constructs.cdk.monitoring import sweeper as construct
+from stream_constructs.local import alarms as local_alarms
+from stream_constructs.local.patches.metrics import METRICS_FILE
 from stream_constructs.operations.deployed.consumer import find_consumer
 from stream_constructs.operations.letters.store import Letters
 from stream_constructs.protocol.manifest import SWEEPER_ID
 from stream_constructs.testing import SimulatedClock, TableStream
+from stream_constructs.testing.alarms import ALARM, INSUFFICIENT_DATA, next_state
+from stream_constructs.testing.metrics import Metric, Metrics
 from tests.local.test_local_stack import eventually
 from tests.support.cdk import nag_findings, table_props
 from tests.support.deployed import deploy
@@ -62,6 +68,54 @@ def test_a_full_one_is_joined_by_another(stack, monkeypatch):
     assert list(map(watched, of_sweepers(stack, "AWS::Events::Rule"))) == [["A", "B"], ["C"]]
 
 
+def test_its_one_alarm_is_among_its_first_consumers(stack):
+    first, second = (add_table(stack, id).consumer for id in "AB")
+    (alarm,) = of_sweepers(stack, "AWS::CloudWatch::Alarm")
+    assert (
+        alarm["AlarmActions"] == alarm["OKActions"] == [stack.resolve(first.alarm_topic.topic_arn)]
+    )
+    assert alarm["Dimensions"][0]["Value"]["Ref"].startswith(SWEEPER_ID)
+    assert first.alarms.keys() - second.alarms.keys() == {"Sweeper"}
+
+
+def minutes_in_alarm(stack, errors_at):
+    """Sweep for ten hours. `errors_at` gives the `Errors` of each try, by the sweep's minute."""
+    add_table(stack, "A")
+    (alarm,) = of_sweepers(stack, "AWS::CloudWatch::Alarm")
+    alarm["Dimensions"] = []
+    metrics, state, firing = Metrics(), INSUFFICIENT_DATA, []
+    for sweep in range(15, 600, 15):
+        for retry, errors in enumerate(errors_at(sweep)):
+            at = (sweep + retry) * 60
+            metrics.put(Metric.of("AWS/Lambda", "Errors"), errors, stamped=at, arrives=at + 120)
+    for minute in range(600):
+        state = next_state(alarm, state, metrics, now=minute * 60)
+        if state == ALARM:
+            firing.append(minute)
+    return firing
+
+
+@pytest.mark.parametrize("errors", [[1, 1, 1], []], ids=["failing", "not run"])
+@pytest.mark.parametrize("since", [0, 180])
+def test_two_hours_without_a_sweep_raise_the_alarm_until_one_succeeds(stack, errors, since):
+    firing = minutes_in_alarm(stack, lambda minute: errors if since < minute < 450 else [0])
+    assert firing == list(range(firing[0], 452))
+    assert since + 120 <= firing[0] <= since + 135
+
+
+@pytest.mark.parametrize(
+    "errors_at",
+    [
+        lambda minute: [0] if minute >= 60 else [],
+        lambda minute: [1, 1, 1] if minute in (15, 300) else [0],
+        lambda minute: [1, 0],
+    ],
+    ids=["a slow first deploy", "a failed sweep", "failures that a retry mends"],
+)
+def test_ordinary_life_raises_none(stack, errors_at):
+    assert minutes_in_alarm(stack, errors_at) == []
+
+
 def test_its_role_has_the_boundary_and_tags_that_were_put_on_its_consumer(stack):
     table = add_table(stack, "A")
     for scope, name in (stack, "wide"), (table, "narrow"):
@@ -97,6 +151,23 @@ def test_it_needs_no_asset(app):
     add_table(stack, "A", Handler.from_function(function))
     (created,) = of_sweepers(stack, "AWS::Lambda::Function")
     assert "def handler" in created["Code"]["ZipFile"]
+
+
+def test_its_alarm_does_not_fire_on_the_local_stack_whose_alarms_outrun_schedules(
+    stack, tmp_path, monkeypatch
+):
+    add_table(stack, "A")
+    (alarm,) = of_sweepers(stack, "AWS::CloudWatch::Alarm")
+    described = alarm | {"AlarmName": "it", "StateValue": INSUFFICIENT_DATA, "Dimensions": []}
+    aws = Mock()
+    cloudwatch = aws.client.return_value
+    cloudwatch.get_paginator().paginate().search.return_value = [described]
+    (tmp_path / METRICS_FILE).touch()
+    local, hours = local_alarms.LocalAlarms(aws, Mock(), tmp_path), itertools.count(step=3)
+    monkeypatch.setattr(local_alarms, "_fast_time", lambda: next(hours) * 3600)
+    local.declare("it", alarm)
+    local.evaluate()
+    cloudwatch.set_alarm_state.assert_not_called()
 
 
 class Queue:

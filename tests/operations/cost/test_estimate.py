@@ -68,6 +68,7 @@ def test_with_no_traffic_all_is_idle_cost(bill_for):
     parts = bill_for()
     assert all(part.dollars == part.idle_dollars for part in parts.values())
     assert parts["Shop/Posts/Log"].dollars == pytest.approx(0.80)
+    assert parts["Shop"].dollars == pytest.approx(0.10)  # the sweeper's alarm
     assert parts["Shop/Orders/Relay"].dollars == pytest.approx(0.80 + 0.04 * HOURS)
     assert parts["Imports/Clicked"].dollars == pytest.approx(0.035 * HOURS)
     assert parts["Prod/Data/Cache"].dollars == pytest.approx(3 * 0.08 * HOURS + 0.30)
@@ -143,8 +144,8 @@ def test_the_command_does_not_wait_for_botocore(assembly):
 def test_it_takes_stacks_a_file_of_prices_and_json(cost, tmp_path):
     (file := tmp_path / "prices.json").write_text('{"custom.email": 0.0001, "alarm_month": 0}')
     bill = json.loads(cost("Far", "--changes-per-second=2", f"--prices={file}", "--json").output)
-    assert [part["path"] for part in bill["parts"]] == ["Far/Copy", "Far/Copy/Consumer"]
-    lines = {line["price"]: line["dollars"] for line in bill["parts"][1]["lines"]}
+    assert [part["path"] for part in bill["parts"]] == ["Far", "Far/Copy", "Far/Copy/Consumer"]
+    lines = {line["price"]: line["dollars"] for line in bill["parts"][-1]["lines"]}
     assert (lines["custom.email"], lines["alarm_month"]) == pytest.approx((SECONDS * 0.0001, 0))
     assert bill["dollars"] == pytest.approx(sum(part["dollars"] for part in bill["parts"]))
     listed = cost("--list-prices", f"--prices={file}").output.splitlines()

@@ -143,6 +143,7 @@ def test_every_later_stage_is_alarmed_on_the_consumers_topic(stack):
             stack.get_logical_id(alarm.node.default_child)
         ]["Properties"]
         for id, alarm in consumer.alarms.items()
+        if id != "Sweeper"
     }
     assert {id: alarm["MetricName"] for id, alarm in alarms.items()}.items() >= {
         "FirehoseLag": "DeliveryToS3.DataFreshness",
