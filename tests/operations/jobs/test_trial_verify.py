@@ -60,3 +60,10 @@ def test_a_trial_does_not_stand_in_for_a_whole_verify(world):
     verify(world.operator(), limit=2)
     with pytest.raises(OperationError, match="verify them again"):
         repair(world.operator())
+
+
+def test_what_was_kept_is_not_reported_as_a_stray_object(drifted):
+    notices = []
+    for _ in range(2):
+        verify(drifted.operator(), where="v = 2", notify=notices.append)
+    assert notices == []
