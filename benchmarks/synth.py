@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.results import Comparison, Result, duration, table, times
 from benchmarks.timing import python
 
 _SHAPES = {"handler": "A handler", "recipe": "Replication", "relay": "A relay and a handler"}
-_TABLES = (1, 10, 40)
-_ROUNDS = 3
+_ROUNDS_BY_TABLES = {1: 5, 40: 7}
 _FREE_TO_DIFFER = {"AlarmDescription", "Code", "PolicyName"}
 _HANDLER = """
 from stream_constructs.runtime import each_change
@@ -25,23 +24,38 @@ def handler(change):
 """
 
 
+class _Round(NamedTuple):
+    """The seconds that each side took, one straight after the other."""
+
+    ours: float
+    plain: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.plain
+
+
 def synth() -> Iterator[Result]:
-    """Synthesis of 1, 10 and 40 stream tables, and of a handler with dependencies."""
+    """Synthesis of 1 and 40 stream tables, and of a handler with dependencies."""
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch, "code")
         code.mkdir()
         (code / "orders.py").write_text(_HANDLER)
         rows = []
-        for shape, tables in product(_SHAPES, _TABLES):
-            ours, plain = _race(shape, tables, code)
-            if shape == "handler" and tables != 10:
+        for shape, (tables, count) in product(_SHAPES, _ROUNDS_BY_TABLES.items()):
+            # A machine's speed drifts by more than the sides differ. So each is compared with its
+            # neighbour in time, and not with the other's luckiest run.
+            rounds = [_race(shape, tables, code, ours_first=n % 2 == 0) for n in range(count)]
+            rounds.sort(key=lambda each: each.ratio)
+            ours, plain = median = rounds[count // 2]
+            if shape == "handler":
                 work = f"Synth of {tables} table{'s' * (tables > 1)}"
                 yield Comparison(work, ours, plain, chart_only=True)
-            figures = duration(ours), duration(plain), times(ours / plain)
+            spread = f"{times(rounds[0].ratio)} to {times(rounds[-1].ratio)}"
+            figures = duration(ours), duration(plain), times(median.ratio), spread
             rows.append([_SHAPES[shape], tables, *figures])
-        yield table(
-            "synth", ["Each table has", "Tables", "Ours", "Plain CDK", "Ours / plain"], rows
-        )
+        header = ["Each table has", "Tables", "Ours", "Plain CDK", "Ours / plain", "All rounds"]
+        yield table("synth", header, rows)
 
         (code / "requirements.txt").write_text("aws-lambda-powertools\n")
         output = Path(scratch, "dependencies")
@@ -58,20 +72,18 @@ def synth() -> Iterator[Result]:
     )
 
 
-def _race(shape: str, tables: int, code: Path) -> tuple[float, float]:
-    """Return our best time and plain CDK's, having checked that both make the same resources."""
-    samples = []
-    for _ in range(_ROUNDS):
-        with tempfile.TemporaryDirectory() as scratch:
-            outputs = [Path(scratch, side) for side in ("ours", "plain")]
-            samples.append([_synth(each.name, shape, tables, code, each) for each in outputs])
-            ours, plain = map(_resources, outputs)
-        if unlike := [id for id in ours | plain if ours.get(id) != plain.get(id)]:
-            raise RuntimeError(
-                f"synth_plain.{shape} must make what the library does, but {unlike[0]} is\n"
-                f"{plain.get(unlike[0])}\nand not\n{ours.get(unlike[0])}"
-            )
-    return min(each[0] for each in samples), min(each[1] for each in samples)
+def _race(shape: str, tables: int, code: Path, *, ours_first: bool) -> _Round:
+    """Time each side once, and check that both make the same resources."""
+    sides = _Round._fields if ours_first else reversed(_Round._fields)
+    with tempfile.TemporaryDirectory() as scratch:
+        seconds = {side: _synth(side, shape, tables, code, Path(scratch, side)) for side in sides}
+        ours, plain = (_resources(Path(scratch, side)) for side in _Round._fields)
+    if unlike := [id for id in ours | plain if ours.get(id) != plain.get(id)]:
+        raise RuntimeError(
+            f"synth_plain.{shape} must make what the library does, but {unlike[0]} is\n"
+            f"{plain.get(unlike[0])}\nand not\n{ours.get(unlike[0])}"
+        )
+    return _Round(**seconds)
 
 
 def _synth(
