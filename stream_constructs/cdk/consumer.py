@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import jsii
@@ -22,7 +22,7 @@ from stream_constructs.cdk.access.operator import allow_operating, allow_running
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.access.role_policy import RoleThroughPolicy, attach_policy
 from stream_constructs.cdk.binding import Binding
-from stream_constructs.cdk.checks.loop_guard import GRANTS_ID, guard_against_loops
+from stream_constructs.cdk.checks.loop_guard import guard_against_loops
 from stream_constructs.cdk.checks.readers import add_reader
 from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.errors import ConfigurationError
@@ -30,7 +30,7 @@ from stream_constructs.cdk.failure_policy import set_failure_policy
 from stream_constructs.cdk.filtering import Filtering
 from stream_constructs.cdk.function.python_function import check_function_options
 from stream_constructs.cdk.handler import Handler, HandlerConfig, bind_handler
-from stream_constructs.cdk.known import mapping_id, path_of, stack_of
+from stream_constructs.cdk.known import key_of, mapping_id, note_scope, path_of, stack_of
 from stream_constructs.cdk.mapping import MappingOptions, create_mapping
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.dashboard import create_dashboard
@@ -92,6 +92,7 @@ class StreamConsumer(Construct):
         **options: Unpack[ConsumerOptions],
     ) -> None:
         super().__init__(scope, id)
+        note_scope(self, scope)
         given = given_fields(options)
         self._check_options(given)
         function_options = given_fields(given.pop("function_options", None))
@@ -174,7 +175,8 @@ class StreamConsumer(Construct):
         self._config, self._dead_letters = config, dead_letters
         self._publish_manifest(config, policy.allowance)
         add_reader(self, source, self.mapping)
-        guard_against_loops(self, table, binding.role)
+        self._grants: iam.Policy | None = None
+        guard_against_loops(self, table, binding.role, lambda: self._grants)
         self._operator_policy: iam.ManagedPolicy | None = None
         self._operators: list[Permissions] = []
         self._jobs: Jobs | None = None
@@ -262,7 +264,7 @@ class StreamConsumer(Construct):
     def _create_grants_policy(self) -> iam.Policy:
         # The role may be imported or in another stack. A policy of our own makes no cycle,
         # and is in place before the first record arrives.
-        policy = attach_policy(self, GRANTS_ID, self._binding.role)
+        self._grants = policy = attach_policy(self, "Grants", self._binding.role)
         self.mapping.node.add_dependency(policy)
         return policy
 
@@ -315,10 +317,15 @@ class StreamConsumer(Construct):
 def _defaults_for(source: Source) -> MappingOptions:
     if not (source.relay and source.retention_seconds):
         return {}
-    return {"max_record_age": Duration.seconds(default_record_age(source.retention_seconds))}
+    return {"max_record_age": _record_age_within(source.retention_seconds)}
+
+
+@cache
+def _record_age_within(retention_seconds: float) -> Duration:
+    return Duration.seconds(default_record_age(retention_seconds))
 
 
 def _own_key(table: dynamodb.ITable) -> kms.IKey | None:
     # An imported key's policy may admit DynamoDB alone, and then dead letters would be dropped.
-    key = table.encryption_key
+    key = key_of(table)
     return key if key and Resource.is_owned_resource(key) else None

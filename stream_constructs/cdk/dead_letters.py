@@ -1,6 +1,5 @@
 """Where a consumer's failed records are kept, and how they are announced."""
 
-import jsii
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
@@ -12,7 +11,7 @@ from stream_constructs.cdk.access.compliance import acknowledge
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.announcing import announce_objects
 from stream_constructs.cdk.buckets import private_bucket
-from stream_constructs.cdk.known import location_of, stack_of
+from stream_constructs.cdk.known import bucket_name, location_of, stack_of
 from stream_constructs.runtime.ledger import DEAD_LETTER_PREFIX, TROUBLE_PREFIX
 
 _MONTH = Duration.days(30)
@@ -64,7 +63,7 @@ class DeadLetters(Construct):
             ],
             removal_policy=removal_policy,
         )
-        self.bucket_arn, self.bucket_name = self.bucket.bucket_arn, self.bucket.bucket_name
+        self.bucket_arn, self.bucket_name = self.bucket.bucket_arn, bucket_name(self.bucket)
         self._key = encryption_key
         self._account = location_of(stack_of(scope)).account
         self.queue = sqs.Queue(
@@ -102,17 +101,8 @@ class DeadLetters(Construct):
             )
         permissions.allow_key(self._key, "kms:GenerateDataKey")
 
-    def as_destination(self) -> lambda_.IEventSourceDlq:
-        """Return the mapping's destination. Unlike the CDK's own, it grants nothing."""
-        return _BucketDestination(self.bucket_arn)
-
-
-@jsii.implements(lambda_.IEventSourceDlq)
-class _BucketDestination:
-    def __init__(self, bucket_arn: str) -> None:
-        self._bucket_arn = bucket_arn
-
-    def bind(
-        self, target: lambda_.IEventSourceMapping, target_handler: lambda_.IFunction
-    ) -> lambda_.DlqDestinationConfig:
-        return lambda_.DlqDestinationConfig(destination=self._bucket_arn)
+    def receive_from(self, mapping: lambda_.CfnEventSourceMapping) -> None:
+        """Become a mapping's destination. Unlike `S3OnFailureDestination`, this grants nothing."""
+        mapping.destination_config = mapping.DestinationConfigProperty(
+            on_failure=mapping.OnFailureProperty(destination=self.bucket_arn)
+        )

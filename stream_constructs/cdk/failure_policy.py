@@ -1,5 +1,6 @@
 """Deciding whether the runtime or Lambda parks a consumer's failures, and telling the function."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from aws_cdk import Duration
 from aws_cdk import aws_lambda as lambda_
 
 from stream_constructs.cdk.binding import Binding
-from stream_constructs.cdk.known import seconds_in, stack_of, timeout_of
+from stream_constructs.cdk.known import seconds_in, timeout_of
 from stream_constructs.protocol.delivery_rules import (
     DEFAULTS,
     MAX_RETRY_ATTEMPTS,
@@ -47,8 +48,8 @@ def set_failure_policy(
 ) -> FailurePolicy:
     function = binding.function
     if not binding.owns_function:
-        for name, given in ("outage_allowance", allowance), ("log_error_messages", log_messages):
-            if given:
+        for name, value in ("outage_allowance", allowance), ("log_error_messages", log_messages):
+            if value:
                 raise binding.error(
                     f"{name} configures this library's runtime, which cannot be done for the "
                     f"existing function {function.node.path}; use Handler.from_asset, or remove it"
@@ -64,8 +65,9 @@ def set_failure_policy(
         "max_age": max_age,
         "log_messages": bool(log_messages) or None,
     }
-    text = stack_of(binding.scope).to_json_string(surroundings)
-    function.add_environment(CONSUMER_VARIABLE, text)
+    # Its tokens stand for an ARN and a bucket's name, in which JSON has nothing to escape.
+    given = {name: value for name, value in surroundings.items() if value is not None}
+    function.add_environment(CONSUMER_VARIABLE, json.dumps(given, separators=(",", ":")))
     return policy
 
 

@@ -13,7 +13,7 @@ from stream_constructs.cdk.checks.existing_function import check_existing_functi
 from stream_constructs.cdk.checks.option_values import check_options
 from stream_constructs.cdk.dead_letters import DeadLetters
 from stream_constructs.cdk.filtering import Filtering
-from stream_constructs.cdk.known import node_of
+from stream_constructs.cdk.known import node_of, resource_of
 from stream_constructs.cdk.structs import given_fields
 from stream_constructs.filters import Filter
 from stream_constructs.protocol.delivery_rules import DEFAULTS
@@ -96,8 +96,6 @@ def create_mapping(
     binding.source.allow_reading(binding.permissions)
     ours = "on_failure" not in options
     dead_letters.allow_function(binding.permissions, letters=ours, notes=binding.owns_function)
-    if ours:
-        options["on_failure"] = dead_letters.as_destination()
     # Made directly: DynamoEventSource puts the stack's name in the logical ID.
     mapping = lambda_.EventSourceMapping(
         binding.scope,
@@ -107,9 +105,11 @@ def create_mapping(
         support_s3_on_failure_destination=True,
         **options,
     )
+    resource = resource_of(mapping)
+    assert isinstance(resource, lambda_.CfnEventSourceMapping)
+    if ours:
+        dead_letters.receive_from(resource)
     if not (binding.owns_function or Resource.is_owned_resource(binding.function)):
-        resource = mapping.node.default_child
-        assert isinstance(resource, lambda_.CfnEventSourceMapping)
         resource.function_name = binding.function.function_arn  # its name would drop an alias
     # Lambda checks the role's access at creation, and may dead-letter a backlog at once.
     node_of(mapping).add_dependency(binding.permissions.policy, *dead_letters.announcement)

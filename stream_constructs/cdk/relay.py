@@ -17,7 +17,7 @@ from stream_constructs.cdk.consumer import ConsumerOptions, StreamConsumer
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.function.code import library_code
 from stream_constructs.cdk.handler import Handler, HandlerConfig
-from stream_constructs.cdk.known import node_of, path_of, seconds_in
+from stream_constructs.cdk.known import key_of, node_of, note_scope, path_of, seconds_in
 from stream_constructs.cdk.monitoring.metrics import longest_invocation
 from stream_constructs.cdk.monitoring.options import AlarmOptions
 from stream_constructs.cdk.source.relay_stream import RelayStream
@@ -63,6 +63,7 @@ class StreamRelay(Construct):
         **options: Unpack[ConsumerOptions],
     ) -> None:
         super().__init__(scope, id)
+        note_scope(self, scope)
         for name, reason in _REFUSED_OPTIONS.items():
             if options.get(name) is not None:
                 raise ConfigurationError(self, f"{name} {reason}")
@@ -139,7 +140,7 @@ class _Copying(Handler):
             )
         actions = ["kinesis:DescribeStreamSummary", "kinesis:PutRecords"]
         binding.permissions.allow(actions, [self.into.arn])
-        binding.permissions.allow_key(self.into.stream.encryption_key, "kms:GenerateDataKey")
+        binding.permissions.allow_key(key_of(self.into.stream), "kms:GenerateDataKey")
         return HandlerConfig(
             mapping_defaults={"batch_size": 10_000},
             no_backfill="it is a relay, which takes only live changes; name one of its consumers",

@@ -12,7 +12,7 @@ from stream_constructs.cdk.access.following import grant_follow
 from stream_constructs.cdk.consumer import ConsumerOptions, StreamConsumer
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.handler import Handler
-from stream_constructs.cdk.known import node_of, path_of
+from stream_constructs.cdk.known import node_of, note_scope, path_of
 from stream_constructs.cdk.relay import StreamRelay, sharing_topic
 from stream_constructs.cdk.structs import given_fields
 
@@ -41,6 +41,7 @@ class StreamTable(Construct):
         **options: Unpack[ConsumerOptions],
     ) -> None:
         super().__init__(scope, id)
+        note_scope(self, scope)
         if options and handler is None:
             raise ConfigurationError(
                 self,
@@ -49,6 +50,7 @@ class StreamTable(Construct):
             )
         # "Default" is left out of logical IDs, so the table's is that of TableV2(scope, id).
         self.table = dynamodb.TableV2(self, "Default", **self._table_props(table_props, view_type))
+        note_scope(self.table, self)
         self.consumers: list[StreamConsumer] = []
         self._relays: list[StreamRelay] = []
         self._topic: sns.ITopic | None = None

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from aws_cdk import App, Stack
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk.aws_s3_assets import Asset
 
 from stream_constructs import ConfigurationError, Handler, StreamTable, recipes
-from tests.support.cdk import table_props
+from tests.support.cdk import resources, table_props
 from tests.support.projects import write_wheel
 
 
@@ -143,3 +144,21 @@ def test_a_sibling_folder_can_be_included(bundle, folder, tmp_path):
     (tmp_path / "common/money.py").touch()
     handler = Handler.from_asset(folder, "orders.handler", include=["../common"])
     assert "common/money.py" in files_in(bundle(handler))
+
+
+def test_a_stacks_functions_share_an_asset_only_if_their_code_is_the_same(app, folder, handler):
+    def add_table(stack, id):
+        StreamTable(stack, id, table_props=table_props(), handler=handler)
+
+    def zips_in(stack):
+        functions = resources(stack, "AWS::Lambda::Function").values()
+        return [each["Properties"]["Code"]["S3Key"] for each in functions]
+
+    shop, depot = Stack(app, "Shop"), Stack(app, "Depot")
+    for stack, id in (shop, "Orders"), (shop, "Refunds"), (depot, "Parcels"):
+        add_table(stack, id)
+    (folder / "rates.json").write_text("{}")
+    add_table(shop, "Invoices")
+    orders, refunds, invoices = zips_in(shop)
+    assert [orders] == [refunds] == zips_in(depot) != [invoices]
+    assert sum(isinstance(each, Asset) for each in shop.node.find_all()) == 2

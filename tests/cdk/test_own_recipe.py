@@ -195,6 +195,10 @@ def add_alarm_twice(binding, code):
             with_function(lambda binding, _: binding.permissions.allow("ses:SendEmail", ["*"])),
             "actions must be a list of one or more strings",
         ),
+        (
+            with_function(lambda b, _: b.permissions.allow(["ses:Send*"], ["*"], conditions=True)),
+            "conditions must be a dict by operator, got True",
+        ),
         (with_function(add_alarm_twice), "there are two alarms 'Bounces'"),
         (configured(replay="as-recorded"), "replay must be Replay.CURRENT_STATE"),
         (configured(no_backfill=True), "no_backfill must be the reason"),

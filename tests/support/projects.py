@@ -122,7 +122,7 @@ def build_zip(
     scope = Construct(Stack(app, "Shop"), "Orders")
     runtime = lambda_.Runtime.PYTHON_3_14
     code = PythonCode.from_folder(scope, folder, handler, **kw)
-    asset = code.to_asset(runtime, getattr(lambda_.Architecture, machine))
+    asset = code.to_asset(Stack.of(scope), runtime, getattr(lambda_.Architecture, machine))
     function = lambda_.Function(scope, "Function", runtime=runtime, code=asset, handler=handler)
     if change:
         change(function)

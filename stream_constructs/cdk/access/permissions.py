@@ -44,9 +44,13 @@ class Permissions:
                 raise ConfigurationError(
                     self.policy, f"{name} must be a list of one or more strings, got {given!r}"
                 )
-        self.policy.add_statements(
-            iam.PolicyStatement(actions=[*actions], resources=[*resources], conditions=conditions)
-        )
+        if not isinstance(conditions, Mapping | None):
+            raise ConfigurationError(
+                self.policy, f"conditions must be a dict by operator, got {conditions!r}"
+            )
+        # From JSON, which is quicker: jsii checks the type of each of the constructor's options.
+        statement = {"Action": [*actions], "Resource": [*resources], "Condition": conditions}
+        self.policy.add_statements(iam.PolicyStatement.from_json(statement))
         if wildcard_reason:
             self._wildcards |= {arn: wildcard_reason for arn in resources if "*" in arn}
 

@@ -8,7 +8,7 @@ from aws_cdk import Names
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from stream_constructs.cdk.known import node_of
+from stream_constructs.cdk.known import node_of, note_scope
 
 _CUSTOMIZE_ROLES = "@aws-cdk/iam:customizeRoles"
 
@@ -20,6 +20,7 @@ def attach_policy(scope: Construct, id: str, role: iam.IRole) -> iam.Policy:
     # The default name is the logical ID, which two stacks that share a role could both have.
     name = Names.unique_resource_name(scope, max_length=100) + id
     policy = iam.Policy(scope, id, policy_name=name)
+    note_scope(policy, scope)
     role.attach_inline_policy(policy)
     return policy
 

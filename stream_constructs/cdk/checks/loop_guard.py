@@ -1,5 +1,6 @@
 """Warning of a handler that could trigger itself. Lambda's loop detection ignores DynamoDB."""
 
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,20 +13,24 @@ from stream_constructs.cdk.finishing import when_whole
 from stream_constructs.cdk.known import node_of, stack_of
 from stream_constructs.cdk.source.table_facts import in_other_environment
 
-GRANTS_ID = "Grants"
-
 _WRITES = ["putitem", "updateitem", "batchwriteitem", "partiqlinsert", "partiqlupdate"]
 
 
-def guard_against_loops(consumer: Construct, table: dynamodb.ITable, role: iam.IRole) -> None:
-    """Look, once all grants are made, for one that lets the role write to the source table."""
+def guard_against_loops(
+    consumer: Construct,
+    table: dynamodb.ITable,
+    role: iam.IRole,
+    grants: Callable[[], iam.Policy | None],
+) -> None:
+    """Look, once all grants are made, for one that lets the role write to the source table.
+
+    Args:
+        grants: Returns the consumer's policy for a role that is not its own, if it has made one.
+    """
 
     def look() -> None:
         # A recipe's own grants are in another policy: it knows how not to loop.
-        policies = (
-            node_of(consumer).try_find_child(GRANTS_ID),
-            node_of(role).try_find_child("DefaultPolicy"),
-        )
+        policies = grants(), node_of(role).try_find_child("DefaultPolicy")
         if any(isinstance(each, iam.Policy) and _writes(each, table) for each in policies):
             warn(
                 consumer,

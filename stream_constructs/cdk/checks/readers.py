@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import jsii
+from aws_cdk import ConstructSelector
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct, IConstruct, IValidation
 
 from stream_constructs.cdk.errors import ConfigurationError, warn
-from stream_constructs.cdk.known import node_of, path_of
+from stream_constructs.cdk.known import path_of, resource_of
 from stream_constructs.cdk.registry import Claim, Registry
 from stream_constructs.cdk.source.stream import Source
 from stream_constructs.cdk.source.table_facts import is_global
@@ -24,7 +25,7 @@ class _Reader(NamedTuple):
 
     @property
     def resource(self) -> lambda_.CfnEventSourceMapping:
-        resource = node_of(self.mapping).default_child or self.mapping
+        resource = resource_of(self.mapping)
         assert isinstance(resource, lambda_.CfnEventSourceMapping)
         return resource
 
@@ -51,9 +52,10 @@ class _OtherMappings:
         for claim in self._registry.claims(_STREAM):
             readers.setdefault(claim.names[0], []).append(cast(_Reader, claim.details))
         ours = {id(each.mapping) for same in readers.values() for each in same}
+        mappings = ConstructSelector.resources_of_type("AWS::Lambda::EventSourceMapping")
         others = (
             node
-            for node in self._app.node.find_all()
+            for node in mappings.select(self._app)
             if isinstance(node, lambda_.CfnEventSourceMapping) and id(node.node.scope) not in ours
         )
         try:

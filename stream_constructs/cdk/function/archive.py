@@ -9,12 +9,13 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import jsii
-from aws_cdk import BundlingOptions, BundlingOutput, DockerImage, ILocalBundling
+from aws_cdk import BundlingOptions, BundlingOutput, DockerImage, ILocalBundling, Stack
 from aws_cdk import aws_lambda as lambda_
 
 from stream_constructs.cdk.function.bundling_error import BundlingError
 from stream_constructs.cdk.function.fingerprints import digest_files
 from stream_constructs.cdk.function.package_cache import Packages
+from stream_constructs.cdk.known import asked_once
 
 _MIB = 2**20
 _MAX_UNZIPPED = 250 * _MIB
@@ -71,20 +72,33 @@ class Archive:
             "the function does not need, or deploy a container image with Handler.from_function"
         )
 
-    def to_asset(self) -> lambda_.Code:
+    def to_asset(self, stack: Stack) -> lambda_.Code:
         """Return an asset, which the CDK writes out only if none with its hash is staged."""
         digest = digest_files(self.files)
         parts = [digest, *(packages.digest for packages in self.packages)]
         parts += [self.wheels_for] if self.packages else []
+        asset_hash = hashlib.sha256("\0".join(parts).encode()).hexdigest()
+        assets = _assets_in(stack)
+        if asset_hash not in assets:
+            assets[asset_hash] = self._new_asset(asset_hash, digest)
+        return assets[asset_hash]
+
+    def _new_asset(self, asset_hash: str, digest: str) -> lambda_.Code:
         return lambda_.Code.from_asset(
             str(Path(__file__).parent),  # any folder that exists: the bundler brings the files
-            asset_hash=hashlib.sha256("\0".join(parts).encode()).hexdigest(),
+            asset_hash=asset_hash,
             bundling=BundlingOptions(
                 image=_unused_image(),
                 local=_Bundler(self.files, self.packages, digest),
                 output_type=BundlingOutput.NOT_ARCHIVED,
             ),
         )
+
+
+@asked_once
+def _assets_in(stack: Stack) -> dict[str, lambda_.Code]:
+    """Return a stack's assets by hash. Its functions may share one, but two stacks may not."""
+    return {}
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from aws_cdk import Stack
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
@@ -87,12 +88,12 @@ class PythonCode:
         return replace(self, files={**self.files, **added})
 
     def to_asset(
-        self, runtime: lambda_.Runtime, architecture: lambda_.Architecture
+        self, stack: Stack, runtime: lambda_.Runtime, architecture: lambda_.Architecture
     ) -> lambda_.Code:
         if self._user_code is None:
-            return Archive(self.files).to_asset()
+            return Archive(self.files).to_asset(stack)
         target = Target.of(_name_of(runtime).removeprefix("python"), _name_of(architecture))
-        return self._user_code.to_asset(self.files, target)
+        return self._user_code.to_asset(stack, self.files, target)
 
 
 @asked_once
@@ -108,7 +109,7 @@ class InlineCode:
     handler: str = "index.handler"
 
     def to_asset(
-        self, runtime: lambda_.Runtime, architecture: lambda_.Architecture
+        self, stack: Stack, runtime: lambda_.Runtime, architecture: lambda_.Architecture
     ) -> lambda_.Code:
         source = _handlers_folder() / self.package / "handler.py"
         return lambda_.Code.from_inline(source.read_text("utf-8"))

@@ -13,6 +13,7 @@ from stream_constructs.cdk.access.compliance import acknowledge
 from stream_constructs.cdk.access.role_policy import attach_policy
 from stream_constructs.cdk.errors import ConfigurationError
 from stream_constructs.cdk.function.code import InlineCode, PythonCode
+from stream_constructs.cdk.known import stack_of
 from stream_constructs.cdk.structs import given_fields
 from stream_constructs.protocol.delivery_rules import DEFAULTS
 
@@ -95,11 +96,13 @@ class PythonFunction(Construct):
                 self, "Logs", retention=logs.RetentionDays.ONE_MONTH, removal_policy=removal_policy
             )
         log_group_arn = props["log_group"].log_group_arn
-        write_logs = iam.PolicyStatement(
-            actions=["logs:CreateLogStream", "logs:PutLogEvents"], resources=[log_group_arn]
-        )
+        write_logs = {
+            "Action": ["logs:CreateLogStream", "logs:PutLogEvents"],
+            "Resource": [log_group_arn],
+        }
         if "role" in props:
-            attach_policy(self, "LogsPolicy", props["role"]).add_statements(write_logs)
+            policy = attach_policy(self, "LogsPolicy", props["role"])
+            policy.add_statements(iam.PolicyStatement.from_json(write_logs))
         else:
             props["role"] = self._create_role(write_logs, in_vpc="vpc" in props)
         self.role: iam.IRole = props["role"]
@@ -109,7 +112,7 @@ class PythonFunction(Construct):
             self,
             "Default",
             runtime=runtime,
-            code=code.to_asset(runtime, props["architecture"]),
+            code=code.to_asset(stack_of(scope), runtime, props["architecture"]),
             handler=code.handler,
             **props,
         )
@@ -129,12 +132,12 @@ class PythonFunction(Construct):
             },
         )
 
-    def _create_role(self, write_logs: iam.PolicyStatement, *, in_vpc: bool) -> iam.Role:
+    def _create_role(self, write_logs: Mapping[str, Any], *, in_vpc: bool) -> iam.Role:
         role = iam.Role(
             self,
             "Role",
             assumed_by=_LAMBDA,
-            inline_policies={"Logs": iam.PolicyDocument(statements=[write_logs])},
+            inline_policies={"Logs": iam.PolicyDocument.from_json({"Statement": [write_logs]})},
         )
         if in_vpc:
             role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(_VPC_POLICY))

@@ -20,7 +20,7 @@ from stream_constructs.cdk.function.imports import failing_import
 from stream_constructs.cdk.function.project import Project
 from stream_constructs.cdk.function.resolution import unmet
 from stream_constructs.cdk.function.uv_command import Target
-from stream_constructs.cdk.known import asked_once, node_of, stack_of
+from stream_constructs.cdk.known import asked_once, node_of
 
 SOURCES_METADATA = "stream-constructs:sources"
 """On a consumer, it names the file in the cloud assembly that says where its code came from."""
@@ -36,16 +36,18 @@ class UserCode:
     scope: Construct
     project: Project
 
-    def to_asset(self, files: Mapping[str, Path | bytes], target: Target) -> lambda_.Code:
+    def to_asset(
+        self, stack: Stack, files: Mapping[str, Path | bytes], target: Target
+    ) -> lambda_.Code:
         with blaming(self.scope):
-            if self.project.manifests and not stack_of(self.scope).bundling_required:
-                return Archive(files).to_asset()  # `cdk ls` and the like, which stage nothing
+            if self.project.manifests and not stack.bundling_required:
+                return Archive(files).to_asset(stack)  # `cdk ls` and the like, which stage nothing
             dependencies = self._install(target)
             archive = Archive(files, [*dependencies.fetched, *dependencies.built], str(target))
             archive.check()
             self._check_imports(archive, dependencies, target)
-            self._record_sources(dependencies)
-            return archive.to_asset()
+            self._record_sources(stack, dependencies)
+            return archive.to_asset(stack)
 
     def _install(self, target: Target) -> Dependencies:
         manifests = tuple(self.project.manifests)
@@ -77,7 +79,7 @@ class UserCode:
         if problem := failing_import(archive, own, self.project.module, target.version):
             self.scope.node.add_validation(_FailsToImport(self.scope, problem))
 
-    def _record_sources(self, dependencies: Dependencies) -> None:
+    def _record_sources(self, stack: Stack, dependencies: Dependencies) -> None:
         sources = {
             "version": 1,
             "roots": self.project.roots,
@@ -87,7 +89,7 @@ class UserCode:
         content = json.dumps(sources, default=str).encode()
         # In a file, since a list of thousands would go through jsii once for each consumer.
         name = f"sources.{hashlib.sha256(content).hexdigest()[:16]}.json"
-        if folder := _assembly_folder(stack_of(self.scope)):
+        if folder := _assembly_folder(stack):
             folder.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
             node_of(self.scope).add_metadata(SOURCES_METADATA, name)

@@ -11,7 +11,7 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
-from stream_constructs.cdk.known import asked_once, location_of, path_of, seconds_in, stack_of
+from stream_constructs.cdk.known import location_of, path_of, resource_of, seconds_in, stack_of
 from stream_constructs.cdk.monitoring.metrics import LambdaMetric
 from stream_constructs.cdk.monitoring.options import AlarmOptions, check_alarm_options
 from stream_constructs.cdk.monitoring.topic import AlarmTopic, prepare_topic
@@ -44,8 +44,8 @@ class Alarms(Construct):
         self._path = path_of(consumer)
         if options.topic:
             prepare_topic(consumer, options.topic)
-        account = location_of(stack_of(consumer)).account
-        self.topic: sns.ITopic = options.topic or AlarmTopic(self, "Topic", account)
+        location = location_of(stack_of(consumer))
+        self.topic: sns.ITopic = options.topic or AlarmTopic(self, "Topic", location)
         self._notify = actions.SnsAction(self.topic)
 
     def add(
@@ -186,9 +186,8 @@ def _seconds(duration: Duration) -> float:
     return duration.to_seconds(integral=False) if known is None else known
 
 
-@asked_once
 def _resource(alarm: cloudwatch.Alarm) -> cloudwatch.CfnAlarm:
-    resource = alarm.node.default_child
+    resource = resource_of(alarm)
     assert isinstance(resource, cloudwatch.CfnAlarm)
     return resource
 

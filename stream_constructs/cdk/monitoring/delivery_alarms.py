@@ -9,6 +9,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 
 from stream_constructs.cdk.handler import HandlerConfig
+from stream_constructs.cdk.known import milliseconds_in
 from stream_constructs.cdk.monitoring.alarms import Alarms
 from stream_constructs.cdk.monitoring.metrics import (
     function_metric,
@@ -48,7 +49,7 @@ def watch_delivery(
         alarms.add(
             "Lag",
             lag or function_metric(function, "IteratorAge", "Maximum"),
-            threshold=limits.lag.to_milliseconds(),
+            threshold=milliseconds_in(limits.lag),
             broke="changes arrive late. The function is slow or failing, or its sink is down.",
             late_by=timeout,
             catches_up=options.get("starting_position") != lambda_.StartingPosition.LATEST,

@@ -8,7 +8,7 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct, IConstruct
 
 from stream_constructs.cdk.errors import ConfigurationError, warn
-from stream_constructs.cdk.known import location_of, path_of, stack_of
+from stream_constructs.cdk.known import Location, location_of, path_of, stack_of
 from stream_constructs.cdk.source.table_facts import differ
 
 _PREPARED = "stream-constructs:alarm-topic"
@@ -22,14 +22,18 @@ class AlarmTopic(sns.Topic):
     alarms together, and the messages hold no item data.
     """
 
-    def __init__(self, scope: Construct, id: str, account: str) -> None:
+    def __init__(self, scope: Construct, id: str, location: Location) -> None:
         super().__init__(scope, id, enforce_ssl=True)
-        self.add_to_resource_policy(_for_cloudwatch(account, ["sns:Publish"], self.topic_arn))
+        self.location = location
+        self.add_to_resource_policy(
+            _for_cloudwatch(location.account, ["sns:Publish"], self.topic_arn)
+        )
 
 
 def prepare_topic(consumer: Construct, topic: sns.ITopic) -> None:
     """Open the user's topic and its key to CloudWatch, or refuse a topic that cannot work."""
-    (account, region), there = location_of(stack_of(consumer)), topic.env
+    account, region = location_of(stack_of(consumer))
+    there = topic.location if isinstance(topic, AlarmTopic) else topic.env
     argument = f"alarms.topic {path_of(topic)}"
     if topic.fifo:
         raise ConfigurationError(

@@ -8,7 +8,14 @@ from aws_cdk import aws_kinesis as kinesis
 from constructs import Construct
 
 from stream_constructs.cdk.errors import ConfigurationError
-from stream_constructs.cdk.known import is_token, location_of, node_of, path_of, stack_of
+from stream_constructs.cdk.known import (
+    is_token,
+    key_of,
+    location_of,
+    path_of,
+    resource_of,
+    stack_of,
+)
 from stream_constructs.cdk.registry import Claim, Registry
 from stream_constructs.cdk.source.table_facts import differ
 from stream_constructs.cdk.structs import given_fields
@@ -70,7 +77,7 @@ class RelayStream:
         if "shard_count" not in props:
             props.setdefault("stream_mode", kinesis.StreamMode.ON_DEMAND)
         if not props.keys() & {"encryption", "encryption_key"}:
-            key = self.table.encryption_key
+            key = key_of(self.table)
             # The keys that AWS manages each serve one service.
             if key and "alias/aws/" not in key.key_arn:
                 props["encryption_key"] = key
@@ -94,7 +101,7 @@ class RelayStream:
 
     def _check_ordered(self) -> None:
         relay, stream = self.relay, self.stream
-        resource = node_of(stream).default_child
+        resource = resource_of(stream)
         if (
             isinstance(resource, kinesis.CfnStream)
             and resource.record_distribution_strategy == "AUTO"
@@ -118,7 +125,7 @@ class RelayStream:
 
 def retention_of(stream: kinesis.IStream) -> float | None:
     """Return for how many seconds a Kinesis stream keeps its records, if the app says."""
-    resource = node_of(stream).default_child
+    resource = resource_of(stream)
     if not isinstance(resource, kinesis.CfnStream):
         return None
     hours = resource.retention_period_hours or 24

@@ -9,7 +9,7 @@ from constructs import Construct
 
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.errors import ConfigurationError, warn
-from stream_constructs.cdk.known import location_of, path_of, stack_of
+from stream_constructs.cdk.known import key_of, location_of, path_of, stack_of, table_name
 from stream_constructs.cdk.source.relay_stream import RelayStream, retention_of
 from stream_constructs.cdk.source.table_facts import (
     TableFacts,
@@ -79,7 +79,7 @@ class Source:
     def table_address(self) -> str:
         """The `TableName` with which the consumer's account reaches the table."""
         return (
-            self.table.table_name if self._is_defined_here else address_of(self.table, self._stack)
+            table_name(self.table) if self._is_defined_here else address_of(self.table, self._stack)
         )
 
     @cached_property
@@ -97,10 +97,10 @@ class Source:
             permissions.allow(actions, [self.reading_arn])
         if self._kinesis:
             actions = ["DescribeStream", "DescribeStreamSummary", "ListShards"]
-            service, key = "kinesis", self._kinesis.encryption_key
+            service, key = "kinesis", key_of(self._kinesis)
         else:
             actions = ["DescribeStream", "ListStreams"]
-            service, key = "dynamodb", self.table.encryption_key
+            service, key = "dynamodb", key_of(self.table)
         actions += ["GetRecords", "GetShardIterator"]
         permissions.allow([f"{service}:{action}" for action in actions], [self.arn])
         permissions.allow_key(key)

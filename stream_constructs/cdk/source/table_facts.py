@@ -14,12 +14,20 @@ from aws_cdk import (
 )
 from aws_cdk import aws_dynamodb as dynamodb
 
-from stream_constructs.cdk.known import Location, asked_once, location_of, node_of, stack_of
+from stream_constructs.cdk.known import (
+    Location,
+    asked_once,
+    location_of,
+    resource_of,
+    stack_of,
+    table_name,
+)
 from stream_constructs.filters.tokens import is_unresolved
 from stream_constructs.protocol.schema import ViewType
 from stream_constructs.protocol.typed import dump, load
 
 _LOOKED_UP = "stream-constructs:table"
+_INSPECTOR = TreeInspector()  # each inspection replaces what the last one found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,13 +93,12 @@ def sends_to_kinesis(table: dynamodb.ITable) -> bool | None:
 
 def _properties(table: dynamodb.ITable, *names: str) -> dict[str, Any] | None:
     """Resolve some properties of the table's resource; others may not be ready yet."""
-    resource = node_of(table).default_child
+    resource = resource_of(table)
     if not isinstance(resource, dynamodb.CfnTable | dynamodb.CfnGlobalTable):
         return None
     # The resource's own getters throw on a property that is lazy or unset.
-    inspector = TreeInspector()
-    resource.inspect(inspector)
-    props = inspector.attributes["aws:cdk:cloudformation:props"]
+    resource.inspect(_INSPECTOR)
+    props = _INSPECTOR.attributes["aws:cdk:cloudformation:props"]
     return dict(stack_of(table).resolve({name: props[name] for name in names if name in props}))
 
 
@@ -102,6 +109,8 @@ def _literal(value: object) -> str | None:
 @asked_once
 def environment_of(table: dynamodb.ITable) -> Location:
     """Return where the table is. An imported `Table` says its stack's, whatever its ARN."""
+    if isinstance(table, dynamodb.Table | dynamodb.TableV2):
+        return location_of(stack_of(table))
     if Resource.is_owned_resource(table):
         env = table.env
         return Location(env.account, env.region)
@@ -113,7 +122,7 @@ def address_of(table: dynamodb.ITable, stack: Stack) -> str:
     """Return the `TableName` that reaches the table with the credentials of the stack's account."""
     # A bare name always means the caller's own account.
     is_own = environment_of(table).account == location_of(stack).account
-    return table.table_name if is_own else table.table_arn
+    return table_name(table) if is_own else table.table_arn
 
 
 def in_other_environment(resource: IResource, stack: Stack) -> bool:

@@ -2,12 +2,12 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from aws_cdk import Token
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 
 from stream_constructs.cdk.binding import Binding
 from stream_constructs.cdk.handler import HandlerConfig
+from stream_constructs.cdk.known import is_token
 from stream_constructs.protocol.manifest import Replay
 from stream_constructs.protocol.mirror import TableMirror
 from stream_constructs.protocol.selection import Selection
@@ -87,7 +87,7 @@ class Replication(SelectingHandler):
                 f"target must be a table, got a {type(self.target).__name__}; "
                 "for a StreamTable, pass its .table"
             )
-        if not (Token.is_unresolved(self.concurrency) or 1 <= self.concurrency <= MAX_CONCURRENCY):
+        if not (is_token(self.concurrency) or 1 <= self.concurrency <= MAX_CONCURRENCY):
             raise binding.error(
                 f"concurrency must be 1 to {MAX_CONCURRENCY}, got {self.concurrency}"
             )

@@ -10,7 +10,9 @@ from aws_cdk import aws_iam as iam
 
 from stream_constructs.cdk.access.permissions import Permissions
 from stream_constructs.cdk.binding import Binding
+from stream_constructs.cdk.known import key_of, location_of, path_of, stack_of, table_name
 from stream_constructs.cdk.source.table_facts import (
+    TableFacts,
     address_of,
     differ,
     environment_of,
@@ -33,7 +35,7 @@ class Target:
         self.facts = facts_of(table)
         self.env = environment_of(table)
         self._binding = binding
-        self._stack = Stack.of(binding.scope)
+        self._stack = stack_of(binding.scope)
         self._check_reachable()
         self._check_keys()
         self._check_no_cycle()
@@ -48,7 +50,7 @@ class Target:
             permissions.allow(["sts:AssumeRole"], [self.role.role_arn])
             return
         permissions.allow(actions, [self.table.table_arn])
-        key = self.table.encryption_key
+        key = key_of(self.table)
         if key and in_other_environment(key, self._stack):
             any_key = self._stack.format_arn(
                 service="kms",
@@ -90,14 +92,14 @@ class Target:
             )
 
     def _check_reachable(self) -> None:
-        path, error = self.table.node.path, self._binding.error
+        path, error = path_of(self.table), self._binding.error
         if in_other_environment(self.table, self._stack) and self.facts.name is None:
             raise error(
                 f"target {path} is in another Region or account and has no table_name, so the CDK "
                 "would name it, which replaces a deployed table; import it with "
                 "TableV2.from_table_arn, or set its table_name before its first deployment"
             )
-        if self.role is None and differ(self.env.account, self._stack.account):
+        if self.role is None and differ(self.env.account, location_of(self._stack).account):
             raise error(
                 f"target {path} is in account {self.env.account}; pass role=, "
                 "a role there that this account may assume"
@@ -124,7 +126,8 @@ class Target:
 
     def _check_no_cycle(self) -> None:
         source = self._binding.source.table
-        start, end = _table_key(source), _table_key(self.table)
+        start = _table_key(source, self._binding.source.facts)
+        end = _table_key(self.table, self.facts)
         # The claim keeps its source's key, which every later replication would ask Node for.
         self._binding.claim_sink(_SINK, *end, details=(start, self.table))
         targets = defaultdict(list)
@@ -146,12 +149,12 @@ class Target:
                 routes += [(key, [*route, table]) for key, table in targets[reached]]
 
 
-def _table_key(table: dynamodb.ITable) -> tuple[str, ...]:
+def _table_key(table: dynamodb.ITable, facts: TableFacts) -> tuple[str, ...]:
     """Return a value that a table shares with its replicas, and its imports by name or ARN."""
-    if isinstance(table.node.scope, dynamodb.TableV2):
-        table = table.node.scope
+    if facts.imported and isinstance(original := table.node.scope, dynamodb.TableV2):
+        table, facts = original, facts_of(original)
     env = environment_of(table)
-    return env.account, env.region, facts_of(table).name or table.table_name
+    return env.account, env.region, facts.name or table_name(table)
 
 
 def _stage_path(stack: Stack) -> str:
