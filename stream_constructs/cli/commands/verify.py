@@ -22,6 +22,12 @@ _MAX_IN_JSON = 1_000
 @consumer_argument
 @click.option("--repair", is_flag=True, help="Then send each drifted item through the function.")
 @click.option(
+    "--without-recount",
+    is_flag=True,
+    help="Repair items even if some totals were not recounted. "
+    "That is exact unless the sink was edited by hand.",
+)
+@click.option(
     "--wait",
     type=click.FloatRange(0),
     metavar="SECONDS",
@@ -42,6 +48,8 @@ def verify(
 
     if repair and detach and not (dialogue.yes or dialogue.dry_run):
         raise click.UsageError("--repair --detach needs --yes, since nobody could be asked later")
+    if options["without_recount"] and not repair:
+        raise click.UsageError("--without-recount needs --repair")
     request = Request(operation=Operation.VERIFY, repair=repair and dialogue.yes, **options)
     repairing = request.turned_to(Operation.REPAIR)
     runner = Runner(consumer=consumer, dialogue=dialogue, stay_here=here, detach=detach)
@@ -77,7 +85,7 @@ def verify(
             dialogue.finish(result, f"{summary}.", trouble=bool(wrong))
             return
         if wrong and Operation.REPAIR not in outcomes:
-            check_all_judged(consumer, found)
+            check_all_judged(consumer, request, found)
             dialogue.confirm(f"Repair the {wrong:,} that drifted, of {checked:,} checked?", result)
     if Operation.REPAIR not in outcomes:
         outcomes = runner.run(repairing, wrong)

@@ -4,7 +4,8 @@ No item's keys lead to such an entry, so the sink's function does the work, a ro
 
 Sending an item adds to such an entry whatever the item's own entry lacks. If that was lost or
 edited, the total has it already, and would count it twice. Only an audit can tell, so a repair
-sends no item until every derived entry has been judged, and put right if need be.
+sends no item until every derived entry has been judged, and put right if need be. A large, busy
+sink may never allow that, so the operator can vouch for it instead.
 """
 
 import shlex
@@ -16,7 +17,7 @@ from stream_constructs.operations.errors import OperationError
 from stream_constructs.operations.jobs.checkpoint import Claim
 from stream_constructs.operations.jobs.function_sink import FunctionSink
 from stream_constructs.operations.jobs.key_lists import KeyLists, Row
-from stream_constructs.operations.jobs.plan import Outcome, Tally
+from stream_constructs.operations.jobs.plan import Outcome, Request, Tally
 from stream_constructs.operations.jobs.step import Worker
 from stream_constructs.protocol.mirror_reader import AuditProgress, MirrorAudit
 
@@ -25,22 +26,26 @@ AUDIT_TASK = "audit"
 _NAME = "derived"
 
 
+UNLESS_EDITED = "if nobody has edited the sink by hand, pass --without-recount"
+
+
 class TooBusy(OperationError):
     """A repair sends no item, since some derived entries would not keep still."""
 
-    def __init__(self, consumer: Consumer, count: int) -> None:
-        name = shlex.quote(consumer.name)
-        super().__init__(
-            f"{count:,} derived entries, such as totals, kept changing, and until they are "
-            "recounted a repair could count an item twice; pause the consumer, run "
-            f"`stream-constructs verify {name} --repair --wait 0`, and resume it"
-        )
 
-
-def check_all_judged(consumer: Consumer, found: Outcome) -> None:
+def check_all_judged(consumer: Consumer, request: Request, found: Outcome) -> None:
     """Raise if what a verify found cannot safely be repaired."""
-    if found.drift and found.unjudged_derived:
-        raise TooBusy(consumer, found.unjudged_derived)
+    if found.drift and found.unjudged_derived and not request.without_recount:
+        raise TooBusy(f"{_why_too_busy(consumer, found.unjudged_derived)}. Or, {UNLESS_EDITED}")
+
+
+def _why_too_busy(consumer: Consumer, count: int) -> str:
+    return (
+        f"{count:,} derived entries, such as totals, kept changing, and until they are recounted "
+        "a repair could count an item twice; pause the consumer, run `stream-constructs verify "
+        f"{shlex.quote(consumer.name)} --repair --wait 0`, and resume it before its stream "
+        "drops changes"
+    )
 
 
 def check_derived(consumer: Consumer, worker: Worker, claim: Claim) -> None:
@@ -65,7 +70,7 @@ def repair_derived(consumer: Consumer, worker: Worker, claim: Claim) -> None:
     repaired = Tally(scanned=len(progress.drift), sent=len(progress.drift))
     if progress.unjudged and claim.checkpoint.drift:
         claim.change(repaired, position={"page": page})  # the next run recounts from the start
-        raise TooBusy(consumer, progress.unjudged)
+        raise TooBusy(_why_too_busy(consumer, progress.unjudged))
     page = rest if progress.next is None else page
     claim.change(
         repaired + Tally(unjudged=progress.unjudged),

@@ -193,7 +193,7 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
         found = verifies.outcome() if request.scope else verifies.whole_outcome()
         if not found or scope_of(found.plan.where, found.plan.limit) != request.scope:
             raise OperationError("the last verify was not of these items; verify them again")
-        check_all_judged(consumer, found)
+        check_all_judged(consumer, request, found)
         count = found.tally.drift
         tasks = min(len(found.drift), math.ceil(count / _DRIFT_IN_A_TASK))
         plan = replace(plan, segments=tasks, expected=count, drift=found.drift)

@@ -37,6 +37,7 @@ class Request:
         rate: Items a second. Default: that of the run which this resumes, or `DEFAULT_RATE`.
         cancel: Drop the unfinished job, once what it had in hand is settled.
         repair: Whether an execution goes on from a verify to its repair.
+        without_recount: Whether a repair may send items though some totals were not recounted.
         scheduled: Whether an execution reports its drift to the alarm, and gives way, without
             failing, to a run in progress or a pause.
     """
@@ -50,6 +51,7 @@ class Request:
     cancel: bool = False
     keep_going: bool = False
     repair: bool = False
+    without_recount: bool = False
     scheduled: bool = False
 
     @classmethod
@@ -81,6 +83,8 @@ class Request:
             self.repair or self.scheduled or self.wait is not None
         ):
             raise OperationError("repair, scheduled and wait apply only to a verify")
+        if self.without_recount and self.operation is Operation.BACKFILL:
+            raise OperationError("without_recount applies only to a repair")
         if self.where is not None:
             parse_condition(self.where)
 

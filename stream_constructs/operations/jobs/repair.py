@@ -3,7 +3,7 @@
 from stream_constructs.operations.deployed.bucket import Bucket
 from stream_constructs.operations.deployed.consumer import Consumer
 from stream_constructs.operations.errors import OperationError
-from stream_constructs.operations.jobs.audit import repair_derived
+from stream_constructs.operations.jobs.audit import UNLESS_EDITED, repair_derived
 from stream_constructs.operations.jobs.checkpoint import Checkpoint, Claim
 from stream_constructs.operations.jobs.journal import distinct
 from stream_constructs.operations.jobs.key_lists import KeyLists
@@ -18,11 +18,12 @@ _MOST_PAGES_IN_A_ROUND = 100
 
 
 def check_repair(consumer: Consumer, request: Request) -> None:
-    if request.scope and not request.cancel and open_sink(consumer).layout().derives:
+    needs_recount = not (request.cancel or request.without_recount)
+    if request.scope and needs_recount and open_sink(consumer).layout().derives:
         raise OperationError(
             f"{consumer.name} derives entries, such as totals, that only a whole verify recounts, "
             "so repairing some items could count one twice; run verify --repair without --where "
-            "or --limit"
+            f"or --limit. Or, {UNLESS_EDITED}"
         )
 
 

@@ -15,6 +15,7 @@ from stream_constructs.runtime.values import item_id, same_item
 from stream_constructs.testing import SimulatedClock, TableStream, deliver
 from tests.cli.test_sending import run  # noqa: F401
 from tests.operations.jobs.machine import Machine
+from tests.operations.jobs.test_part import add_query
 from tests.operations.running import drift, repair, verify
 from tests.operations.world import Killed
 from tests.recipes.aggregates import database
@@ -231,6 +232,28 @@ def test_no_item_is_sent_if_the_verify_left_a_group_unjudged(large_shop, db, run
     db.dynamodb.on_request = lambda *_: None
     verify(large_shop.operator())
     assert_repaired(large_shop, db)
+
+
+@pytest.mark.parametrize("part", ["", "--where \"pk IN ['3', 'missed']\""])
+def test_a_large_busy_table_is_repaired_with_no_pause_if_nobody_edited_it(
+    shop,
+    db,
+    run,  # noqa: F811
+    monkeypatch,
+    part,
+):
+    monkeypatch.setattr(recount, "_MOST_ROWS_IN_QUIET", 10)
+    add_query(shop.near)
+    shop.source.delete({"pk": "3"})
+    put(shop.source, "missed", "a", 7)
+    shop.skip_stream()
+    keep_writing(shop, db, random.Random(1), "a")
+    command = f"verify Shop --repair --wait 1 --rate 1000000 --yes {part}"
+    assert "--without-recount" in run(command, status=2)
+    assert db.totals != database.recount(shop.source)
+
+    assert run(f"{command} --without-recount --json")["repaired"] == 2
+    assert db.totals == database.recount(shop.source)
 
 
 @pytest.mark.parametrize("in_aws", [False, True])
