@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -41,7 +42,7 @@ def new_world(monkeypatch):
     """
 
     def make(*, workers=1, invocations=1, known_to_be_small=False, **options):
-        world = World(**options)
+        world = World(items_per_scan=math.inf if known_to_be_small else 3, **options)
         monkeypatch.setattr(part, "_PAGE_BYTES", 2**20 if known_to_be_small else 0)
         for module in TIMED:
             monkeypatch.setattr(

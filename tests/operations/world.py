@@ -41,11 +41,13 @@ class World:
             other threads go on. Only this hook sees the heartbeat's calls.
     """
 
-    def __init__(self, view_type="NEW_AND_OLD_IMAGES", keys=None, **mapping):
+    def __init__(self, view_type="NEW_AND_OLD_IMAGES", keys=None, items_per_scan=3, **mapping):
         self.timeline = Timeline()
         self.clock = self.timeline.clock
         # Small pages, so that few items are enough to need several.
-        self.near, self.far = (FakeDynamoDB(items_per_scan=3, items_per_read=60) for _ in range(2))
+        self.near, self.far = (
+            FakeDynamoDB(items_per_scan=items_per_scan, items_per_read=60) for _ in range(2)
+        )
         self.source = self.near.add_table(
             "Test", keys, view_type=view_type, clock=self.clock
         ).stream

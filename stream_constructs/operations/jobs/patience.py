@@ -125,7 +125,6 @@ class Hold:
         self._overtaken = self._crowded = False
         self._cause = ""
         self._parked = 0
-        self._in_order = True
         if begun:
             self._until, self._crowded, self._pauses = begun.until, begun.crowded, begun.pauses
             self._first_held = patience._last_taken
@@ -152,11 +151,8 @@ class Hold:
             if self._pauses and not (run._holders or unresolved):
                 run._notify("Going on")
 
-    def begin_try(self, *, in_order: bool) -> None:
-        """Args:
-        in_order: Whether the records go one invocation after another.
-        """
-        run, self._in_order = self._run, in_order
+    def begin_try(self) -> None:
+        run = self._run
         with run._lock:
             self._number, self._tried_at = next(run._numbers), time.time()
             # Judged before the try, or the failures at the very end of an outage would be parked.
@@ -165,12 +161,14 @@ class Hold:
     def select(self, outcomes: Outcomes) -> set[int]:
         """Return which of an invocation's failures to try again. The others are to be parked."""
         run, held = self._run, set()
+        last_taken = max((index for index in outcomes if outcomes[index] is None), default=-1)
         with run._lock:
             for index, failure in outcomes.items():
                 if failure is None:
                     run._last_taken = max(run._last_taken, (self._number, index))
                     run._excess = max(0, run._excess - 1 / _TAKEN_PER_PARK)
-                elif self._holds(failure):
+                # What another invocation of this try took may have come before the failure.
+                elif self._holds(failure, index if index < last_taken else math.inf):
                     held.add(index)
                 else:
                     name = uuid.uuid4().hex
@@ -196,7 +194,7 @@ class Hold:
         seconds = backoff(_FIRST_BACKOFF + self._pauses, _LONGEST_PAUSE_SECONDS)
         return min(time.time() + seconds, self._until)
 
-    def _holds(self, failure: Failure) -> bool:
+    def _holds(self, failure: Failure, position: float) -> bool:
         trouble = self._trouble
         if self._first_held and self._tried_at >= self._until and not trouble.is_spent:
             trouble.record_spending()
@@ -207,7 +205,6 @@ class Hold:
             return False
         self._crowded = stays or trouble.parked_lately >= MANY
         if self._first_held is None:
-            position = failure.position if self._in_order else math.inf
             self._first_held, self._cause = (self._number, position), failure.cause
             self._until = time.time() + trouble.allowance
         return True

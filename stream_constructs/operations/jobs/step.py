@@ -254,7 +254,7 @@ class _Try:
                     return
 
         count = self.count_senders(len(records))
-        hold.begin_try(in_order=count == 1)
+        hold.begin_try()
         # If finding a bad record takes a whole step, the next must not begin that search again.
         if first := int(is_first and self._worker.cursor.stalled):
             send(range(1))

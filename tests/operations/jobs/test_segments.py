@@ -13,6 +13,7 @@ from tests.operations.jobs.test_failing_items import (
     in_scan_order,
     missing,
     run_backfill,
+    todays,
 )
 from tests.operations.running import backfill, drift
 from tests.support.fake_dynamodb import FakeDynamoDB
@@ -61,8 +62,18 @@ def test_a_table_that_grows_after_it_was_counted_is_sent_whole(new_world):
 def test_a_bad_item_in_the_only_segment_costs_no_long_hold(new_world, function, place):
     world = new_world(known_to_be_small=True, invocations=4)
     world.fill(240)
+    assert Part(world.operator().table, None).count_segments() == 1
     bad, began = in_scan_order(world)[place], world.clock.time()
     deploy(world, function, lambda key: key == bad and HTTP_500)
     assert run_backfill(world) == 1
     assert missing(world) == {bad}
     assert world.clock.time() - began < ALLOWANCE
+
+
+def test_what_an_invocation_took_before_an_outage_does_not_excuse_another(new_world):
+    world = new_world(known_to_be_small=True, invocations=4)
+    world.fill(240)
+    late, back_at = set(in_scan_order(world)[50:100]), world.clock.time() + 45 * 60
+    deploy(world, todays, lambda key: key in late and world.clock.time() < back_at and HTTP_500)
+    assert run_backfill(world) == 0
+    assert missing(world) == set()
