@@ -41,6 +41,7 @@ def synth() -> Iterator[Result]:
         code = Path(scratch, "code")
         code.mkdir()
         (code / "orders.py").write_text(_HANDLER)
+        _race("relay", 1, code, ours_first=True)  # untimed, since it compiles the modules
         rows = []
         for shape, (tables, count) in product(_SHAPES, _ROUNDS_BY_TABLES.items()):
             # A machine's speed drifts by more than the sides differ. So each is compared with its
