@@ -29,11 +29,10 @@ class Limits:
 def limits_of(consumer: Consumer) -> Limits:
     """Estimate the limits of the present pause, or of one that begins now."""
     mapping = consumer.mapping
-    if mapping["State"] == "Disabled":
-        oldest = mapping["LastModified"].astimezone(UTC)
-    else:
-        # Not a relay's lag too: a change's age counts from when it entered this stream.
-        oldest = datetime.now(UTC) - timedelta(seconds=own_lag_seconds(consumer) or 0)
+    is_paused = mapping["State"] == "Disabled"
+    stopped = mapping["LastModified"].astimezone(UTC) if is_paused else datetime.now(UTC)
+    # Not a relay's lag too: a change's age counts from when it entered this stream.
+    oldest = stopped - timedelta(seconds=own_lag_seconds(consumer, since=stopped) or 0)
     retention = timedelta(seconds=STREAM_RETENTION_SECONDS)
     if consumer.is_enveloped:
         summary = consumer.aws.client(services.KINESIS).describe_stream_summary(

@@ -205,8 +205,8 @@ def recent_lag_seconds(consumer: Consumer) -> float | None:
     return _total(own_lag_seconds(consumer), at_relay)
 
 
-def own_lag_seconds(consumer: Consumer) -> float | None:
-    """Return the greatest lag that Lambda has lately reported."""
+def own_lag_seconds(consumer: Consumer, *, since: datetime | None = None) -> float | None:
+    """Return the greatest lag that Lambda has reported lately, or from just before some time."""
     resource = consumer.function_arn.split(":", 6)[6]
     function, _, qualifier = resource.partition(":")
     dimensions = {"FunctionName": function}
@@ -215,6 +215,8 @@ def own_lag_seconds(consumer: Consumer) -> float | None:
     metric = LagMetric(namespace="AWS/Lambda", name="IteratorAge", dimensions=dimensions)
     # Not the newest value, which is a healthy shard's. A stuck one's is up to two invocations old.
     lookback = _LAG_LOOKBACK + 2 * timedelta(seconds=consumer.function["Timeout"])
+    if since:
+        lookback += max(timedelta(), datetime.now(UTC) - since)
     milliseconds = greatest_lately(consumer.aws, metric, lookback)
     return None if milliseconds is None else milliseconds / 1000
 
