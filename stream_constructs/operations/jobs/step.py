@@ -163,7 +163,7 @@ class Worker:
         sender.on_throttle = self.job.throttled
         with Hold(self.job.patience, self.cursor.hold) as hold:
             while True:
-                send = _Try(self, sender, hold)
+                send = _Try(self, sender, hold, ends_task=claim.checkpoint.finished)
                 unsettled, sightings = self._rounds.settle(sightings, send, first_look)
                 for each in unsettled.values():
                     self._letters.park(self.job.plan.operation, each.record, each.cause)
@@ -231,16 +231,20 @@ class _Try:
         is_held: Whether an item failed that is to be tried again after a pause.
     """
 
-    def __init__(self, worker: Worker, sender: Sender, hold: Hold) -> None:
+    def __init__(self, worker: Worker, sender: Sender, hold: Hold, *, ends_task: bool) -> None:
         self.is_held = self.has_decided = False
         self._worker, self._sender, self._hold = worker, sender, hold
-        self._is_first = True
+        self._is_first, self._ends_task = True, ends_task
 
     def __call__(self, records: list[Record]) -> tuple[Outcomes, list[int]]:
         outcomes: Outcomes = {}
         held: set[int] = set()
         is_first, self._is_first = self._is_first, False
         job, hold = self._worker.job, self._hold
+
+        def must_stop() -> bool:
+            # Later rounds replace stale data, so they are never put off.
+            return bool(held) or (is_first and (hold.has_parked_enough or self._worker._must_end()))
 
         def send(indexes: range) -> None:
             for some in self._sender.send_stepwise([records[index] for index in indexes]):
@@ -249,8 +253,7 @@ class _Try:
                     job.throttled()
                 outcomes.update(decided)
                 held.update(hold.select(decided))
-                # Later rounds replace stale data, so they are never put off.
-                if held or (is_first and (hold.has_parked_enough or self._worker._must_end())):
+                if must_stop():
                     return
 
         count = self.count_senders(len(records))
@@ -262,10 +265,14 @@ class _Try:
         if count == 1:
             send(rest)
         elif rest:
+            # With no round to follow, one is kept back: it can show that a failure is no outage.
+            rest, last = (rest[:-1], rest[-1:]) if self._ends_task else (rest, range(0))
             batch = job.consumer.mapping["BatchSize"]
-            size = batch * math.ceil(len(rest) / count / batch)
+            size = batch * math.ceil(len(records) / count / batch)
             with ThreadPoolExecutor(count) as pool:
                 list(pool.map(send, (rest[at : at + size] for at in range(0, len(rest), size))))
+            if last and not must_stop():
+                send(last)
         self.is_held |= bool(held)
         self.has_decided |= bool(outcomes)
         # The untried go first, so that a bad item cannot hide that the sink takes others.

@@ -378,5 +378,5 @@ def test_a_large_round_is_sent_side_by_side_and_confirmed_by_one_scan(new_world)
     once(world, "invoke", overtake)
     assert backfill(world.operator(), limit=100).sent == 50
     assert world.target.items == world.source.items
-    assert sorted(len(read_changes(event)) for event in world.events) == [2, *[10] * 5]
+    assert sorted(len(read_changes(event)) for event in world.events) == [1, 2, 9, *[10] * 4]
     assert len(world.near.sent("scan")) == 2

@@ -58,7 +58,7 @@ def test_a_table_that_grows_after_it_was_counted_is_sent_whole(new_world):
 
 
 @any_function
-@pytest.mark.parametrize("place", [0, 17, 130, 238])
+@pytest.mark.parametrize("place", [0, 17, 99, 130, 199, 238])
 def test_a_bad_item_in_the_only_segment_costs_no_long_hold(new_world, function, place):
     world = new_world(known_to_be_small=True, invocations=4)
     world.fill(240)
