@@ -116,6 +116,17 @@ def test_a_change_to_a_tables_consumers(tmp_path, before, after, hazards):
     )
 
 
+@pytest.mark.parametrize("after", ["B", "B A", "C A B"])
+def test_the_sweepers_alarm_may_pass_to_another_tables_topic(tmp_path, after):
+    for tables in "A B", after:
+        app = App(outdir=str(tmp_path / tables))
+        stack = Stack(app, "Shop")
+        for id in tables.split():
+            StreamTable(stack, id, table_props=table_props(), handler=recipes.ChangeLog())
+        app.synth()
+    assert ids(run("--assembly", tmp_path / after, "--against", tmp_path / "A B", "--json")) == []
+
+
 def test_the_check_passes_only_when_every_finding_is_accepted(earlier, harmful):
     accepts = [f"--accept={id}" for id in HAZARDS]
     assert run("--assembly", harmful, "--against", earlier, *accepts[1:]).exit_code == 1

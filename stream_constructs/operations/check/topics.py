@@ -6,6 +6,7 @@ from stream_constructs.operations.check.findings import Finding, Hazard
 from stream_constructs.operations.check.resources import Inventory, Resource
 from stream_constructs.operations.check.storage import TOPIC, changed_properties
 from stream_constructs.operations.check.wording import keep_logical_id, relocation
+from stream_constructs.protocol.manifest import SWEEPER_ID
 
 _ALARMS = ("AWS::CloudWatch::Alarm", "AWS::CloudWatch::CompositeAlarm")
 
@@ -36,6 +37,8 @@ def _alarms_by_topic(inventory: Inventory) -> dict[Resource, set[tuple[str, ...]
     """Return the addresses of the alarms that notify each topic."""
     alarms: dict[Resource, set[tuple[str, ...]]] = {}
     for alarm in inventory.of_type(*_ALARMS):
+        if alarm.address[-1].startswith(SWEEPER_ID):
+            continue  # it passes to whichever consumer is first, and so ties no topic to another
         actions = alarm.get("AlarmActions")
         for topic in map(inventory.target, actions if isinstance(actions, list) else []):
             if topic and topic.type == TOPIC:
