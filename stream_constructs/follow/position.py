@@ -8,7 +8,8 @@ class ShardPosition:
     """
     Attributes:
         read_to: No record that is still to be read arrived before this.
-        since: Records that arrived before this are passed over, until one has not.
+        since: Records that arrived before this are passed over, until one has not. It is 0
+            for a shard that is read from its oldest record, which may lie long before `read_to`.
         after: The sequence number of the last record that was read.
         after_arrived_at: When that record arrived.
         finished_at: When the shard was read to its end.

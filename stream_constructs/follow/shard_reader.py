@@ -129,7 +129,7 @@ class ShardReader:
 
     def _seek(self) -> str:
         api, name, position = self._api, self._name, self._position
-        if self._was_trimmed:
+        if self._was_trimmed or position.since == 0:
             return self._seek_oldest()
         if position.after:
             after = api.iterator(name, "AFTER_SEQUENCE_NUMBER", position.after)

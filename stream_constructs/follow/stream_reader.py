@@ -167,11 +167,11 @@ class StreamReader:
         if isinstance(start, Position):
             self._adopt(start, now)
             return start
-        since = None
+        since = 0
         if start != "TRIM_HORIZON":
             # DynamoDB's stamps are whole seconds. LATEST has a time, to find its place again.
             since = math.floor(now - _LATEST_MARGIN if isinstance(start, str) else start)
-        read_to = max(min(since or 0, now), self.horizon, self.api.created_at - 1)
+        read_to = max(min(since, now), self.horizon, self.api.created_at - 1)
         shards = {
             name: ShardPosition(parents=listed.parents, read_to=read_to, since=since)
             for name, listed in listing.shards.items()

@@ -34,6 +34,7 @@ def test_through_splits_faults_and_kills_it_ends_equal_to_the_table(via, seed, m
                 aws.source.reshard()
 
     aws.dynamodb.on_request = lambda operation, _: operation == "scan" and meanwhile()
+    final_runs = 0
     while True:
         store.dead = False
         before = len(aws.table.changes)
@@ -51,7 +52,8 @@ def test_through_splits_faults_and_kills_it_ends_equal_to_the_table(via, seed, m
             changes.close()
             aws.clock.sleep(aws.dice.choice([0, 20, 1000]))
         else:
-            if before >= 900:
+            # Empty pages by chance can end a run early, and a later run then gives the rest.
+            if before >= 900 and (final_runs := final_runs + 1) == 5:
                 break
         meanwhile()
 
@@ -198,6 +200,15 @@ def test_nor_does_one_that_stops_at_the_first_and_is_run_again_later(aws, path):
     with aws.follow(path=path, start="oldest") as changes:
         next(changes)
     aws.clock.sleep(HOUR)
+    assert by_item(aws.follow(path=path, wait=False)) == by_item(made)
+
+
+def test_the_next_run_crosses_the_same_empty_pages_to_the_oldest_change(monkeypatch, path):
+    aws = Streams("table").serve(monkeypatch)
+    aws.streams.quiet_pages = 300
+    made = write_to_an_old_stream(aws, age=60)
+    with aws.follow(path=path, start="oldest") as changes:
+        next(changes)
     assert by_item(aws.follow(path=path, wait=False)) == by_item(made)
 
 
