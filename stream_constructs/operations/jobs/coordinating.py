@@ -20,6 +20,7 @@ from stream_constructs.operations.jobs.journal import Journal, read_entries
 from stream_constructs.operations.jobs.key_lists import KeyLists, plan_of
 from stream_constructs.operations.jobs.part import Part
 from stream_constructs.operations.jobs.plan import (
+    Extent,
     Operation,
     Outcome,
     Plan,
@@ -60,7 +61,9 @@ def check_request(consumer: Consumer, request: Request) -> None:
     else:
         compares = request.operation is Operation.VERIFY and not request.cancel
         check_verify(consumer, request.wait if compares else 0)
-        if request.repair or request.operation is Operation.REPAIR:
+        repairs = request.repair or request.operation is Operation.REPAIR
+        # One that goes on was checked as it began, perhaps with other options.
+        if repairs and not unfinished_plan(consumer, request.turned_to(Operation.REPAIR)):
             check_repair(consumer, request)
     Part(consumer.table, request.where)
 
@@ -161,9 +164,10 @@ def tidy_up(job: Job, tasks: list[str], deadline: float) -> None:
     if job.plan.operation is Operation.VERIFY:
         repairs = Records(job.bucket, Operation.REPAIR).plans()
         verifies = Records(job.bucket, Operation.VERIFY)
+        if job.plan.extent is Extent.WHOLE:
+            verifies.forget_earlier(Extent.TRIAL)
         in_use = {job.plan.id, *(plan.id for plan in verifies.plans())}
-        if whole := verifies.whole_outcome():
-            in_use.add(whole.plan.id)
+        in_use.update(found.plan.id for found in map(verifies.outcome_of, Extent) if found)
         firsts = (first for plan in repairs for first in (*plan.drift, plan.derived))
         in_use.update(map(plan_of, filter(None, firsts)))
         KeyLists(job.bucket).sweep(in_use, deadline)
@@ -189,8 +193,8 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
         audits = layout.derives and request.where is None
         return replace(plan, sink_segments=layout.segments, audits=audits)
     if request.operation is Operation.REPAIR:
-        verifies = Records(bucket, Operation.VERIFY)
-        found = verifies.outcome() if request.scope else verifies.whole_outcome()
+        extent = Extent.TRIAL if request.scope else Extent.WHOLE
+        found = Records(bucket, Operation.VERIFY).outcome_of(extent)
         if not found or scope_of(found.plan.where, found.plan.limit) != request.scope:
             raise OperationError("the last verify was not of these items; verify them again")
         check_all_judged(consumer, request, found)

@@ -31,7 +31,7 @@ WORK_PREFIX = f"{OPERATIONS_PREFIX}work/"
 _OPERATIONS = {"backfill", "redrive", "repair", "replay", "verify"}
 _LAYOUT = re.compile(
     rf"{OPERATIONS_PREFIX}(?P<operation>[^/]+)/"
-    r"(lease|board|result|whole-result|plans/[^/]+|entries/(?P<entry>[^/]+))"
+    r"(lease|board|result|whole-result|trial-result|plans/[^/]+|entries/(?P<entry>[^/]+))"
 )
 _READERS = 16
 UNREADABLE = RecursionError, ValueError

@@ -29,6 +29,12 @@ class Operation(StrEnum):
     """Sends the drift that the last verify of the same items found."""
 
 
+class Extent(StrEnum):
+    WHOLE = "whole"
+    TRIAL = "trial"
+    """Some of the items, chosen by a condition or a limit."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """A command's options, which are also the input of an execution.
@@ -176,9 +182,11 @@ class Plan:
     derived: str | None = None
 
     @property
-    def is_whole(self) -> bool:
-        """Whether it covers every item. One that only cancels another has no segments."""
-        return self.where is None and self.limit is None and self.segments > 0
+    def extent(self) -> Extent | None:
+        """Which items it covers. One that only cancels another has no segments, so covers none."""
+        if not self.segments:
+            return None
+        return Extent.WHOLE if self.where is None and self.limit is None else Extent.TRIAL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,6 +215,8 @@ class Outcome:
     def counts(self) -> dict[str, int]:
         """Those of all its runs that its operation has. They are an execution's output."""
         names: tuple[str, ...] = "sent", "filtered_out", "parked"
+        if self.plan.derived:
+            names += ("unjudged",)
         if self.plan.operation is Operation.VERIFY:
             names = "checked", "missing", "extra", "different", "in_flight", "unjudged"
         return {name: max(0, vars(self.tally)[name]) for name in names}
@@ -238,16 +248,23 @@ class Records:
     def outcome(self) -> Outcome | None:
         return self._get(f"{self._prefix}result", Outcome)
 
-    def whole_outcome(self) -> Outcome | None:
-        """Return that of the last job on every item, whatever trials have run since."""
-        if (last := self.outcome()) and last.plan.is_whole:
+    def outcome_of(self, extent: Extent) -> Outcome | None:
+        """Return that of the last verify or repair of an extent, whatever others have run since."""
+        if (last := self.outcome()) and last.plan.extent is extent:
             return last
-        return self._get(f"{self._prefix}whole-result", Outcome)
+        return self._get(self._kept_key(extent), Outcome)
+
+    def forget_earlier(self, extent: Extent) -> None:
+        self._bucket.delete(self._kept_key(extent))
 
     def save_outcome(self, outcome: Outcome) -> None:
-        if not outcome.plan.is_whole and (last := self.outcome()) and last.plan.is_whole:
-            self._bucket.put(f"{self._prefix}whole-result", versioned(last))
+        last = self._operation is not Operation.BACKFILL and self.outcome()
+        if last and (extent := last.plan.extent) and extent is not outcome.plan.extent:
+            self._bucket.put(self._kept_key(extent), versioned(last))
         self._bucket.put(f"{self._prefix}result", versioned(outcome))
+
+    def _kept_key(self, extent: Extent) -> str:
+        return f"{self._prefix}{extent}-result"
 
     def _plan_key(self, scope: str) -> str:
         return f"{self._prefix}plans/{scope or 'all'}"

@@ -11,7 +11,7 @@ from stream_constructs.operations.durations import describe_duration
 from stream_constructs.operations.jobs.board import Board, BucketBoard
 from stream_constructs.operations.jobs.executions import last_ending, name_of, running_executions
 from stream_constructs.operations.jobs.journal import is_execution, running
-from stream_constructs.operations.jobs.plan import Operation, Outcome, Plan, Records, Request
+from stream_constructs.operations.jobs.plan import Extent, Operation, Plan, Records, Request
 
 _RECENT_SECONDS = 24 * 60 * 60
 _COMMANDS = {
@@ -72,17 +72,19 @@ def report_jobs(consumer: Consumer) -> JobReport:
 def _unrepaired_drift(bucket: Bucket) -> Iterator[str]:
     """Tell what the last whole verify found, and any trial since."""
     verifies, repairs = Records(bucket, Operation.VERIFY), Records(bucket, Operation.REPAIR)
-    if not (last := verifies.outcome()):
-        return
-    if (whole := verifies.whole_outcome()) and _awaits_repair(whole, repairs.whole_outcome()):
-        yield f"the last whole verify found {whole.tally.drift:,} drifted item(s)"
-    if not last.plan.is_whole and _awaits_repair(last, repairs.outcome()):
-        yield f"the last verify, of {_items(last.plan)}, found {last.tally.drift:,} drifted item(s)"
-
-
-def _awaits_repair(found: Outcome, repair: Outcome | None) -> bool:
-    repaired = repair and (repair.plan.drift, repair.plan.derived)
-    return found.tally.drift > 0 and repaired != (found.drift, found.derived)
+    for extent in Extent:
+        if not (found := verifies.outcome_of(extent)) or not found.tally.drift:
+            continue
+        repair = repairs.outcome_of(extent)
+        if not repair or (repair.plan.drift, repair.plan.derived) != (found.drift, found.derived):
+            trial = f"verify, of {_items(found.plan)},"
+            which = trial if extent is Extent.TRIAL else "whole verify"
+            yield f"the last {which} found {found.tally.drift:,} drifted item(s)"
+        elif busy := repair.tally.unjudged:
+            yield (
+                f"{busy:,} derived entries, such as totals, were too busy to repair; pause the "
+                "consumer, run verify --repair --wait 0, and resume it"
+            )
 
 
 def recent_backfill(consumer: Consumer) -> str | None:

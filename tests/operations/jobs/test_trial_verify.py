@@ -45,6 +45,22 @@ def test_a_trial_repair_does_not_bring_back_drift_that_was_repaired(drifted):
     assert notes(drifted) == []
 
 
+def test_nor_does_a_whole_repair_bring_back_a_trials(drifted):
+    verify(drifted.operator(), limit=2)
+    repair(drifted.operator(), limit=2)
+    repair(drifted.operator())
+    assert notes(drifted) == []
+
+
+@pytest.mark.parametrize("cancelled", [{}, {"limit": 2}])
+def test_a_cancel_leaves_what_a_trial_found(drifted, cancelled):
+    verify(drifted.operator(), limit=2)
+    before = notes(drifted)
+    verify(drifted.operator(), cancel=True, **cancelled)
+    assert notes(drifted) == before
+    assert repair(drifted.operator(), limit=2).sent == 2
+
+
 def test_the_next_whole_verify_replaces_both(drifted):
     verify(drifted.operator(), limit=2)
     drifted.target.items.update(drifted.source.items)

@@ -213,6 +213,16 @@ def test_a_busy_group_of_a_large_table_is_neither_judged_nor_repaired(shop, db, 
     assert any("pause the consumer" in each for each in told)
 
 
+def test_a_total_that_was_too_busy_to_repair_is_still_reported(shop, db, monkeypatch):
+    monkeypatch.setattr(recount, "_MOST_ROWS_IN_QUIET", 10)
+    db.row("Totals", A)["count"] = {"N": "17"}
+    verify(shop.operator())
+    keep_writing(shop, db, random.Random(1), "a")
+    assert Machine(shop).execute("repair")["done"]["repair"]["unjudged"] == 1
+    (note,) = report_jobs(shop.operator()).notes
+    assert "1 derived entries, such as totals, were too busy to repair" in note
+
+
 @pytest.fixture
 def large_shop(shop, db, monkeypatch):
     """It is too large to be held still, and an item of group A has lost its contribution."""
@@ -254,6 +264,21 @@ def test_a_large_busy_table_is_repaired_with_no_pause_if_nobody_edited_it(
 
     assert run(f"{command} --without-recount --json")["repaired"] == 2
     assert db.totals == database.recount(shop.source)
+
+
+def test_an_interrupted_repair_of_some_items_goes_on_as_status_says(shop, db, run):  # noqa: F811
+    put(shop.source, "missed", "a", 7)
+    shop.skip_stream()
+    verify(shop.operator(), limit=40)
+    shop.dies_at = lambda _, method: method == "invoke"
+    with pytest.raises(Killed):
+        repair(shop.operator(), limit=40, without_recount=True)
+    shop.dies_at = None
+    shop.sleep(3600)
+    (problem,) = report_jobs(shop.operator()).problems
+    run(f"{problem.partition('Run: stream-constructs ')[2]} --yes")
+    assert db.totals == database.recount(shop.source)
+    assert report_jobs(shop.operator()).problems == []
 
 
 @pytest.mark.parametrize("in_aws", [False, True])
