@@ -80,6 +80,6 @@ def test_a_trial_does_not_stand_in_for_a_whole_verify(world):
 
 def test_what_was_kept_is_not_reported_as_a_stray_object(drifted):
     notices = []
-    for _ in range(2):
-        verify(drifted.operator(), where="v = 2", notify=notices.append)
+    for options in {"where": "v = 2"}, {"cancel": True}, {"where": "v = 2"}:
+        verify(drifted.operator(), notify=notices.append, **options)
     assert notices == []
