@@ -90,7 +90,7 @@ def _unrepaired_drift(bucket: Bucket) -> Iterator[str]:
 def recent_backfill(consumer: Consumer) -> str | None:
     """Tell of one that has lately finished in AWS, where nobody may have been watching."""
     last = consumer.manifest.jobs and Records(Bucket(consumer), Operation.BACKFILL).outcome()
-    if not (last and last.plan.segments and time.time() - last.ended < _RECENT_SECONDS):
+    if not (last and last.plan.extent and time.time() - last.ended < _RECENT_SECONDS):
         return None
     items = _items(last.plan)
     return f"a backfill of {items} finished {_ago(last.ended)}: {describe_counts(last.counts)}"
