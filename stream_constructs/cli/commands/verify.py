@@ -67,7 +67,7 @@ def verify(
             dialogue.confirm(f"Go on repairing the {wrong:,} items that an earlier verify found?")
     else:
         sink = open_sink(consumer)
-        if caveat := sink.layout().caveat:
+        if caveat := sink.caveat:
             dialogue.tell(caveat, "yellow")
         _tell_of_a_whole_scan(consumer, dialogue, request)
         if dialogue.dry_run:

@@ -189,9 +189,9 @@ def _new_plan(consumer: Consumer, request: Request, journal: Journal) -> Plan:
     if request.operation is Operation.VERIFY:
         if request.limit:
             return plan
-        layout = open_sink(consumer, request.where).layout()
-        audits = layout.derives and request.where is None
-        return replace(plan, sink_segments=layout.segments, audits=audits)
+        sink = open_sink(consumer, request.where)
+        audits = sink.derives and request.where is None
+        return replace(plan, sink_segments=sink.count_segments(), audits=audits)
     if request.operation is Operation.REPAIR:
         extent = Extent.TRIAL if request.scope else Extent.WHOLE
         found = Records(bucket, Operation.VERIFY).outcome_of(extent)

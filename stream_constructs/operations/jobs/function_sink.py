@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from stream_constructs.operations.deployed.consumer import Consumer
@@ -53,8 +54,20 @@ class FunctionSink:
         backlogs = (greatest_lately(aws, each, _LAG_LOOKBACK) or 0 for each in mirror.lag_metrics)
         return mirror.lag_seconds + sum(backlogs)
 
-    def layout(self) -> MirrorLayout:
+    @cached_property
+    def _layout(self) -> MirrorLayout:
         return load(MirrorLayout, self._ask("layout", "{}"))
+
+    @property
+    def caveat(self) -> str | None:
+        return self._layout.caveat
+
+    @property
+    def derives(self) -> bool:
+        return self._layout.derives
+
+    def count_segments(self) -> int:
+        return self._layout.segments
 
     def expected(self, items: Sequence[Item]) -> list[str | None]:
         keys = self._consumer.table.key_types

@@ -19,7 +19,7 @@ _MOST_PAGES_IN_A_ROUND = 100
 
 def check_repair(consumer: Consumer, request: Request) -> None:
     needs_recount = not (request.cancel or request.without_recount)
-    if request.scope and needs_recount and open_sink(consumer).layout().derives:
+    if request.scope and needs_recount and open_sink(consumer).derives:
         raise OperationError(
             f"{consumer.name} derives entries, such as totals, that only a whole verify recounts, "
             "so repairing some items could count one twice; run verify --repair without --where "

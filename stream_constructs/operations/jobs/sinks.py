@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from stream_constructs.protocol.mirror_reader import MirrorLayout
 from stream_constructs.runtime.values import Item
 
 Position = dict[str, Any]
@@ -46,8 +45,16 @@ class Sink(Protocol):
     def lag_seconds(self) -> float:
         """Return how long after the function has taken a change the sink may now lack it."""
 
-    def layout(self) -> MirrorLayout:
-        """Return into how many segments a scan can be cut, and what cannot be compared."""
+    @property
+    def caveat(self) -> str | None:
+        """What cannot be compared, if anything."""
+
+    @property
+    def derives(self) -> bool:
+        """Whether it has entries that come from many items, such as totals."""
+
+    def count_segments(self) -> int:
+        """Return into how many segments a scan can be cut. That may take a read of the sink."""
 
     def expected(self, items: Sequence[Item]) -> list[str | None]:
         """Return the digest of the entry that each item should have, or `None` if it should not."""

@@ -10,13 +10,15 @@ from stream_constructs.operations.jobs.part import Part
 from stream_constructs.operations.jobs.sinks import Held, Position, SinkPage
 from stream_constructs.operations.jobs.snapshots import fingerprint
 from stream_constructs.protocol.mirror import TableMirror
-from stream_constructs.protocol.mirror_reader import MirrorLayout
 from stream_constructs.runtime.values import Item
 from stream_constructs.sdk import services
 
 
 class TableSink:
     """A `Sink` that has the same keys as the table."""
+
+    caveat = None
+    derives = False
 
     def __init__(
         self,
@@ -36,8 +38,8 @@ class TableSink:
     def lag_seconds(self) -> float:
         return 0
 
-    def layout(self) -> MirrorLayout:
-        return MirrorLayout(segments=self._part.count_segments())
+    def count_segments(self) -> int:
+        return self._part.count_segments()
 
     def expected(self, items: Sequence[Item]) -> list[str | None]:
         copies = (self._mirror.copy_of(item, self._table.key_types) for item in items)

@@ -127,7 +127,7 @@ def test_the_segments_of_a_scan_give_each_document_once(
     for _ in range(20):  # which leaves blocks with no document
         edit('["item-0"]', {"pk": "item-0"})
     sink, found = open_sink(world.operator()), []
-    assert sink.layout().segments > 5
+    assert sink.count_segments() > 5
 
     for segment in range(segments):
         start = None
@@ -147,7 +147,7 @@ def test_an_index_that_trims_documents_is_checked_for_presence(indexed, edit):
     edit('["item-1"]', None)
     edit('["gone"]', {"pk": "gone"})
     assert drift(world.operator()) == [("extra", "gone"), ("missing", "item-1")]
-    assert "content is not compared" in open_sink(world.operator()).layout().caveat
+    assert "content is not compared" in open_sink(world.operator()).caveat
 
 
 def test_an_index_that_rebuilds_documents_shows_no_false_drift(indexed, edit):
